@@ -1,0 +1,1 @@
+//! What keeps costing hits, and the setting that would fix it.

@@ -1,0 +1,1 @@
+//! Get one reply, store it, hand it on.

@@ -1,0 +1,1 @@
+//! Single flight in a node.

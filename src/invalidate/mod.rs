@@ -1,0 +1,1 @@
+//! Purges, across the fleet.

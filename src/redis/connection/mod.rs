@@ -1,0 +1,1 @@
+//! A connection to Redis that fails fast and heals itself.

@@ -1,0 +1,1 @@
+//! Bloom filters and id sets in Redis.

@@ -1,0 +1,1 @@
+//! The purge log and the fleet's membership.

@@ -1,0 +1,1 @@
+//! Jobs that one node does for the fleet.

@@ -1,0 +1,1 @@
+//! Fills that no client waits for.

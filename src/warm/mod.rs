@@ -1,0 +1,1 @@
+//! Fill entries before anyone asks.

@@ -1,0 +1,1 @@
+//! What is stored, shared, refreshed and purged.

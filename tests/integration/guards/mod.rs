@@ -1,0 +1,1 @@
+//! What stands between a miss and the origin.

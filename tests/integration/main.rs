@@ -1,0 +1,9 @@
+//! Seawall through real sockets, against real Redis servers.
+
+mod admin;
+mod caching;
+mod deployments;
+mod guards;
+mod operations;
+mod support;
+mod transport;

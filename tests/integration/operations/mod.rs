@@ -1,0 +1,1 @@
+//! Configuration, logs, reload and shutdown.

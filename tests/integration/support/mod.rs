@@ -1,0 +1,1 @@
+//! Builders for origins, nodes, clients and Redis servers.

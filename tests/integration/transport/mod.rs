@@ -1,0 +1,1 @@
+//! Protocols, streams and limits.
