@@ -1,5 +1,7 @@
 //! The one body type that requests and replies carry.
 
+mod hop;
+
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -9,6 +11,8 @@ use http::header::CONTENT_TYPE;
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
+
+pub use self::hop::{has_token, is_hop_by_hop, strip_hop_by_hop};
 
 pub type BodyError = Box<dyn std::error::Error + Send + Sync>;
 
