@@ -1,24 +1,32 @@
 //! `proxy.toml`, flags and the environment, as one checked value.
 
 mod admin;
+mod assemble;
 mod cache;
+mod error;
 mod guards;
 mod log;
 mod origin;
+mod read;
 mod redis;
 mod route;
 mod server;
-mod values;
+mod sources;
+mod tree;
+pub mod values;
 mod warm;
 
 pub use self::admin::*;
+pub use self::assemble::Places;
 pub use self::cache::*;
+pub use self::error::{ConfigError, Place};
 pub use self::guards::*;
 pub use self::log::*;
 pub use self::origin::*;
 pub use self::redis::*;
 pub use self::route::*;
 pub use self::server::*;
+pub use self::sources::Sources;
 pub use self::values::Secret;
 pub use self::warm::*;
 
@@ -36,4 +44,6 @@ pub struct Config {
     pub warm: WarmSettings,
     #[serde(rename = "route")]
     pub routes: Vec<RouteSettings>,
+    #[serde(skip)]
+    pub places: Places,
 }
