@@ -1,1 +1,3 @@
-//! Redis as people run it, and as it fails.
+//! A fleet on every kind of Redis, calm and under faults.
+
+mod connection;

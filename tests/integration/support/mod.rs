@@ -3,6 +3,7 @@
 mod client;
 mod node;
 mod origin;
+mod redis;
 mod reply;
 mod setup;
 mod wait;
@@ -10,6 +11,7 @@ mod wait;
 pub use self::client::*;
 pub use self::node::*;
 pub use self::origin::*;
+pub use self::redis::*;
 pub use self::reply::*;
 pub use self::setup::*;
 pub use self::wait::*;

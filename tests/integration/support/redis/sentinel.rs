@@ -1,0 +1,60 @@
+//! A master and its replica, watched by three Sentinels.
+
+use std::collections::HashMap;
+
+use futures_util::future::join_all;
+
+use super::Redis;
+use crate::support::eventually;
+
+pub struct Sentinels {
+    /// The first is the master until a failover.
+    pub servers: [Redis; 2],
+    pub sentinels: Vec<Redis>,
+}
+
+impl Sentinels {
+    pub async fn start() -> Self {
+        let master = Redis::start().await;
+        let replica = Redis::replica_of(&master).await;
+        let config = format!(
+            "sentinel monitor main 127.0.0.1 {} 2\n\
+             sentinel down-after-milliseconds main 1500\n\
+             sentinel failover-timeout main 3000",
+            master.port
+        );
+        let sentinels = join_all((0..3).map(|_| Redis::launch(&config, &["--sentinel"]))).await;
+        for sentinel in &sentinels {
+            eventually("the Sentinels know each other and the replica", async || {
+                let known: HashMap<String, String> = sentinel.run("SENTINEL MASTER main").await;
+                known["num-other-sentinels"] == "2" && known["num-slaves"] == "1"
+            })
+            .await;
+        }
+        Self { servers: [master, replica], sentinels }
+    }
+
+    /// It names only the first Sentinel.
+    pub fn url(&self) -> String {
+        format!("redis-sentinel://127.0.0.1:{}?sentinelServiceName=main", self.sentinels[0].port)
+    }
+
+    /// The index in `servers` of the one that the last Sentinel names.
+    pub async fn master(&self) -> usize {
+        let (_, port): (String, u16) = self.sentinels[2].run("SENTINEL GET-MASTER-ADDR-BY-NAME main").await;
+        self.servers.iter().position(|server| server.port == port).unwrap()
+    }
+
+    /// Promotes the replica and leaves the old master running. It goes on taking writes for some seconds.
+    pub async fn fail_over(&self) {
+        let old = self.master().await;
+        eventually("the Sentinels have promoted the replica", async || {
+            let failover = ["SENTINEL", "FAILOVER", "main"].map(Into::into).to_vec();
+            self.master().await != old || {
+                self.sentinels[2].attempt(failover).await.ok();
+                false
+            }
+        })
+        .await;
+    }
+}
