@@ -9,23 +9,30 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
-use super::Secret;
+use super::{Secret, values};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RedisSettings {
+    /// `redis://`, `redis-sentinel://` or `redis-cluster://`; `rediss` for TLS.
     #[serde(deserialize_with = "checked_url")]
     pub url: Secret,
+    /// The prefix of every key and channel. Nodes that share it are one fleet.
     #[serde(deserialize_with = "namespace")]
     pub namespace: String,
     /// How long a command may take before the node carries on without Redis.
     #[serde(deserialize_with = "timeout")]
     pub timeout: Duration,
     /// The authorities to trust in place of the system's, as PEM.
+    #[serde(deserialize_with = "values::some_path")]
     pub ca: Option<PathBuf>,
     /// With `key`: what to present to a server that asks for a client certificate, as PEM.
+    #[serde(deserialize_with = "values::some_path")]
     pub cert: Option<PathBuf>,
+    /// The private key of `cert`, as PEM.
+    #[serde(deserialize_with = "values::some_path")]
     pub key: Option<PathBuf>,
+    /// Look for an entry on a replica first. Leases and the purge log stay on the master.
     pub read_from_replicas: bool,
 }
 
@@ -164,7 +171,7 @@ fn namespace<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
 }
 
 fn timeout<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
-    let timeout = super::values::duration(from)?;
+    let timeout = values::duration(from)?;
     if (Duration::from_millis(10)..=Duration::from_secs(10)).contains(&timeout) {
         return Ok(timeout);
     }

@@ -25,7 +25,7 @@ use self::error::Redirect;
 pub use self::error::RedisError;
 use self::link::{Link, Purpose};
 use self::servers::Servers;
-use crate::config::RedisSettings;
+use crate::config::{RedisSettings, RedisUrl};
 use crate::telemetry::Metrics;
 
 #[derive(Clone)]
@@ -153,6 +153,11 @@ impl Connection {
             }
         }
     }
+}
+
+/// Finds what `open` would refuse, without connecting.
+pub fn check(settings: &RedisSettings) -> anyhow::Result<()> {
+    dial::Dialer::new(settings, &RedisUrl::parse(&settings.url.0).map_err(anyhow::Error::msg)?).map(drop)
 }
 
 /// Hears `channels` on a connection of its own, until the receiver drops. Messages may be lost.
