@@ -46,6 +46,7 @@ impl Config {
             ("memory", keys::<MemorySettings>()),
             ("admin", keys::<AdminSettings>()),
             ("log", keys::<LogSettings>()),
+            ("trace", keys::<TraceSettings>()),
             ("cache", keys::<CacheSettings>()),
             ("hot", keys::<HotSettings>()),
             ("warm", keys::<WarmSettings>()),

@@ -39,6 +39,7 @@ pub struct Config {
     pub memory: MemorySettings,
     pub admin: AdminSettings,
     pub log: LogSettings,
+    pub trace: Option<TraceSettings>,
     pub cache: CacheSettings,
     pub hot: HotSettings,
     pub warm: WarmSettings,

@@ -1,46 +1,27 @@
 //! Every metric, declared once with its help text.
 
+use std::cell::RefCell;
 use std::sync::Arc;
-use std::time::Duration;
 
 use prometheus::core::Collector;
-use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
-};
+use prometheus::proto::MetricFamily;
+use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry};
 
-/// How a request was answered: the value of `X-Cache`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    Hit,
-    Stale,
-    Miss,
-    Pass,
-    Fallback,
-    Refused,
-}
-
-/// Where a reply came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tier {
-    Memory,
-    Redis,
-    Origin,
-    /// Seawall made the reply itself.
-    Proxy,
-}
+use super::per_worker::PerWorker;
+use super::requests::{LATENCY_BOUNDS, Requests, RouteMetrics, Totals};
 
 pub struct Metrics {
     registry: Registry,
-    requests: IntCounterVec,
-    latency: HistogramVec,
-    pub origin_calls: IntCounter,
+    names: Vec<String>,
+    requests: Requests,
+    pub origin_calls: PerWorker<IntCounter>,
     pub origin_errors: IntCounterVec,
-    pub origin_in_flight: IntGauge,
+    pub origin_in_flight: PerWorker<IntGauge>,
     pub origin_queued: IntGauge,
     pub breaker_open: IntGaugeVec,
-    pub connections: IntGauge,
+    pub connections: PerWorker<IntGauge>,
     pub rejected: IntCounterVec,
-    pub waiters: IntGauge,
+    pub waiters: PerWorker<IntGauge>,
     pub lease_wait: Histogram,
     pub refreshes: IntCounterVec,
     pub refusals: IntCounterVec,
@@ -55,32 +36,34 @@ pub struct Metrics {
     pub epochs: IntCounter,
     pub memory_bytes: IntGauge,
     pub memory_entries: IntGauge,
+    pub reload_failed: IntGauge,
+    pub access_log_dropped: IntCounter,
 }
 
 impl Metrics {
-    pub fn new(_workers: usize) -> prometheus::Result<Self> {
-        let registry = Registry::new_custom(Some("seawall".into()), None)?;
-        let r = &registry;
-        let counter = |name, help| add(r, IntCounter::new(name, help));
-        let counters = |name, help, labels| add(r, IntCounterVec::new(Opts::new(name, help), labels));
-        let gauge = |name, help| add(r, IntGauge::new(name, help));
-        let gauges = |name, help, labels| add(r, IntGaugeVec::new(Opts::new(name, help), labels));
-        let seconds = |name, help| HistogramOpts::new(name, help).buckets(SECONDS.to_vec());
-        let histogram = |name, help| add(r, Histogram::with_opts(seconds(name, help)));
+    pub fn new(workers: usize) -> prometheus::Result<Self> {
+        let all = Declared { registry: Registry::new_custom(Some("seawall".into()), None)?, names: RefCell::default() };
+        let counter = |name, help| all.add(IntCounter::new(name, help));
+        let counters = |name, help, labels| all.add(IntCounterVec::new(Opts::new(name, help), labels));
+        let gauge = |name, help| all.add(IntGauge::new(name, help));
+        let gauges = |name, help, labels| all.add(IntGaugeVec::new(Opts::new(name, help), labels));
+        let summed_counter = |name, help| all.add(PerWorker::new(workers, || IntCounter::new(name, help)));
+        let summed_gauge = |name, help| all.add(PerWorker::new(workers, || IntGauge::new(name, help)));
+        let seconds = |name, help| HistogramOpts::new(name, help).buckets(LATENCY_BOUNDS.to_vec());
+        let histogram = |name, help| all.add(Histogram::with_opts(seconds(name, help)));
+
+        let build = gauges("build_info", "Always 1; the label is the running version.", &["version"])?;
+        build.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
         Ok(Self {
-            requests: counters("requests_total", "Requests answered.", &["route", "outcome", "tier"])?,
-            latency: add(
-                r,
-                HistogramVec::new(seconds("request_seconds", "Time until a reply's head."), &["route", "outcome"]),
-            )?,
-            origin_calls: counter("origin_calls_total", "Requests sent to an origin.")?,
+            requests: all.add(Requests::new(workers))?,
+            origin_calls: summed_counter("origin_calls_total", "Requests sent to an origin.")?,
             origin_errors: counters("origin_errors_total", "Origin calls that got no reply.", &["cause"])?,
-            origin_in_flight: gauge("origin_in_flight", "Origin calls that await a reply's head.")?,
+            origin_in_flight: summed_gauge("origin_in_flight", "Origin calls that await a reply's head.")?,
             origin_queued: gauge("origin_queued", "Origin calls that wait for a place under max_concurrency.")?,
             breaker_open: gauges("breaker_open", "1 while a circuit breaker is open.", &["circuit"])?,
-            connections: gauge("connections", "Open client connections.")?,
+            connections: summed_gauge("connections", "Open client connections.")?,
             rejected: counters("rejected_total", "Requests and connections past a limit or malformed.", &["cause"])?,
-            waiters: gauge("waiters", "Requests that wait for another request's fetch.")?,
+            waiters: summed_gauge("waiters", "Requests that wait for another request's fetch.")?,
             lease_wait: histogram("lease_wait_seconds", "Time spent waiting for another node's fetch.")?,
             refreshes: counters("refreshes_total", "Background refreshes.", &["result"])?,
             refusals: counters("guard_refusals_total", "Requests that a guard kept from the origin.", &["guard"])?,
@@ -95,67 +78,53 @@ impl Metrics {
             epochs: counter("epochs_total", "Times that this node may have missed purge records.")?,
             memory_bytes: gauge("memory_bytes", "Bytes that the memory tier holds.")?,
             memory_entries: gauge("memory_entries", "Entries in the memory tier.")?,
-            registry,
+            reload_failed: gauge("reload_failed", "1 while the latest reload was refused and older settings apply.")?,
+            access_log_dropped: counter("access_log_dropped_total", "Access log lines that could not be written.")?,
+            names: all.names.into_inner(),
+            registry: all.registry,
         })
     }
 
     /// The counters of one route. They carry on across reloads.
     pub fn route(&self, name: &str) -> Arc<RouteMetrics> {
-        Arc::new(RouteMetrics { name: name.into(), requests: self.requests.clone(), latency: self.latency.clone() })
+        self.requests.route(name)
+    }
+
+    /// The counters of every route, by name.
+    pub fn routes(&self) -> Vec<Arc<RouteMetrics>> {
+        self.requests.routes()
+    }
+
+    /// The requests of all routes together.
+    pub fn totals(&self) -> Totals {
+        Totals::of(&self.routes())
+    }
+
+    /// Every metric's full name, including those that have no sample yet.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    pub fn gather(&self) -> Vec<MetricFamily> {
+        self.registry.gather()
     }
 
     /// The Prometheus text format.
     pub fn render(&self) -> prometheus::Result<String> {
-        prometheus::TextEncoder::new().encode_to_string(&self.registry.gather())
+        prometheus::TextEncoder::new().encode_to_string(&self.gather())
     }
 }
 
-pub struct RouteMetrics {
-    name: String,
-    requests: IntCounterVec,
-    latency: HistogramVec,
+struct Declared {
+    registry: Registry,
+    names: RefCell<Vec<String>>,
 }
 
-impl RouteMetrics {
-    pub fn answered(&self, _worker: usize, outcome: Outcome, tier: Tier) {
-        self.requests.with_label_values(&[&self.name, outcome.name(), tier.name()]).inc();
-    }
-
-    /// `weight` is how many requests this one stands for, where only a sample is timed.
-    pub fn took(&self, _worker: usize, outcome: Outcome, time: Duration, weight: u64) {
-        let latency = self.latency.with_label_values(&[&self.name, outcome.name()]);
-        (0..weight).for_each(|_| latency.observe(time.as_secs_f64()));
+impl Declared {
+    fn add<C: Collector + Clone + 'static>(&self, metric: prometheus::Result<C>) -> prometheus::Result<C> {
+        let metric = metric?;
+        self.registry.register(Box::new(metric.clone()))?;
+        self.names.borrow_mut().extend(metric.desc().iter().map(|desc| format!("seawall_{}", desc.fq_name)));
+        Ok(metric)
     }
 }
-
-impl Outcome {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Hit => "hit",
-            Self::Stale => "stale",
-            Self::Miss => "miss",
-            Self::Pass => "pass",
-            Self::Fallback => "fallback",
-            Self::Refused => "refused",
-        }
-    }
-}
-
-impl Tier {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Memory => "memory",
-            Self::Redis => "redis",
-            Self::Origin => "origin",
-            Self::Proxy => "proxy",
-        }
-    }
-}
-
-fn add<C: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<C>) -> prometheus::Result<C> {
-    let metric = metric?;
-    registry.register(Box::new(metric.clone()))?;
-    Ok(metric)
-}
-
-const SECONDS: [f64; 14] = [0.0001, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0];
