@@ -1,1 +1,48 @@
-//! The cache key, and the selector that picks a variant.
+//! The cache key: which requests ask for the same reply.
+
+mod coding;
+mod cookies;
+mod headers;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod url;
+
+use std::fmt;
+
+pub use self::coding::{Accepts, Coding};
+pub use self::cookies::kept_cookies;
+pub use self::headers::{Role, is_credential_header, list_items, role};
+pub use self::survey::{Caller, Credential, Material, Survey, credential_param};
+pub use self::url::{Url, normal_host};
+
+/// 128 bits of BLAKE3.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Digest(pub [u8; 16]);
+
+/// Names one variant of one URL, under one set of sharing rules.
+pub type Key = Digest;
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        let mut digest = [0; 16];
+        digest.copy_from_slice(&blake3::hash(bytes).as_bytes()[..16]);
+        Self(digest)
+    }
+
+    pub fn number(self) -> u128 {
+        u128::from_be_bytes(self.0)
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.number())
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
