@@ -72,7 +72,7 @@ fn collector<'de, D: Deserializer<'de>>(from: D) -> Result<Secret, D::Error> {
 }
 
 fn default_sample() -> f64 {
-    0.01
+    1.0
 }
 
 fn default_service() -> String {

@@ -3,9 +3,11 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry};
+use tokio::runtime::Handle;
 
 use super::per_worker::PerWorker;
 use super::requests::{LATENCY_BOUNDS, Requests, RouteMetrics, Totals};
@@ -14,6 +16,8 @@ pub struct Metrics {
     registry: Registry,
     names: Vec<String>,
     requests: Requests,
+    runtimes: Mutex<Vec<Handle>>,
+    tasks: IntGauge,
     pub origin_calls: PerWorker<IntCounter>,
     pub origin_errors: IntCounterVec,
     pub origin_in_flight: PerWorker<IntGauge>,
@@ -56,6 +60,8 @@ impl Metrics {
         build.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
         Ok(Self {
             requests: all.add(Requests::new(workers))?,
+            runtimes: Mutex::default(),
+            tasks: gauge("tasks", "Asynchronous tasks alive in this node.")?,
             origin_calls: summed_counter("origin_calls_total", "Requests sent to an origin.")?,
             origin_errors: counters("origin_errors_total", "Origin calls that got no reply.", &["cause"])?,
             origin_in_flight: summed_gauge("origin_in_flight", "Origin calls that await a reply's head.")?,
@@ -105,7 +111,13 @@ impl Metrics {
         &self.names
     }
 
+    /// The runtimes whose tasks are counted, each named once.
+    pub fn watch_runtimes(&self, runtimes: Vec<Handle>) {
+        *self.runtimes.lock() = runtimes;
+    }
+
     pub fn gather(&self) -> Vec<MetricFamily> {
+        self.tasks.set(self.runtimes.lock().iter().map(|runtime| runtime.metrics().num_alive_tasks() as i64).sum());
         self.registry.gather()
     }
 

@@ -48,6 +48,10 @@ impl RouteMetrics {
         row.micros.fetch_add((seconds * 1e6 * weight as f64).round() as u64, Relaxed);
     }
 
+    pub fn total(&self, outcome: Outcome) -> u64 {
+        self.totals().count(outcome)
+    }
+
     pub fn totals(&self) -> Totals {
         let mut totals = Totals::default();
         totals.add(self);
