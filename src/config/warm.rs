@@ -1,6 +1,5 @@
 //! `[warm]`: the entries to fill before anyone asks.
 
-use std::fmt;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,8 +8,7 @@ use croner::Cron;
 use http::header::ACCEPT;
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue};
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::{Headers, Rate, Source, values};
@@ -18,8 +16,11 @@ use super::{Headers, Rate, Source, values};
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct WarmSettings {
+    /// Whole URLs, or paths on `host`.
     #[serde(deserialize_with = "urls")]
     pub urls: Vec<String>,
+    /// A list of URLs: one a line, CSV or JSON.
+    #[serde(deserialize_with = "values::some_path")]
     pub file: Option<PathBuf>,
     /// A file, or a URL that is fetched through the proxy.
     #[serde(deserialize_with = "sitemap")]
@@ -30,10 +31,14 @@ pub struct WarmSettings {
     /// Each URL is fetched once with each set of headers.
     #[serde(deserialize_with = "variants")]
     pub headers: Vec<Headers>,
+    /// Warm when the node starts.
     pub at_start: bool,
+    /// A cron expression, in the node's time zone.
     #[serde(deserialize_with = "schedule")]
     pub schedule: Option<Cron>,
+    /// Requests that all warm-ups together may make.
     pub rate: Rate,
+    /// Requests that one warm-up has open at once.
     pub concurrency: NonZeroU16,
     /// How long `/readyz` may wait for the warm-up at start.
     #[serde(deserialize_with = "values::duration")]
@@ -78,7 +83,7 @@ fn urls<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
 }
 
 fn sitemap<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Source>, D::Error> {
-    match Source::try_from(String::deserialize(from)?) {
+    match values::path_or_url(from)?.parse() {
         Ok(Source::RedisSet(_)) | Err(_) => {
             Err(D::Error::custom("expected a file's path, or an http:// or https:// URL"))
         }
@@ -99,24 +104,6 @@ fn schedule<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Cron>, D::Error
 }
 
 fn variants<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Headers>, D::Error> {
-    struct OneOrMany;
-
-    impl<'de> Visitor<'de> for OneOrMany {
-        type Value = Vec<Headers>;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a table of headers, or a list of such tables")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
-            Headers::deserialize(MapAccessDeserializer::new(table)).map(|one| vec![one])
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
-            let many = Vec::deserialize(SeqAccessDeserializer::new(list))?;
-            if many.is_empty() { Err(A::Error::custom("an empty list would warm nothing")) } else { Ok(many) }
-        }
-    }
-
-    from.deserialize_any(OneOrMany)
+    let variants = Vec::deserialize(from)?;
+    if variants.is_empty() { Err(D::Error::custom("an empty list would warm nothing")) } else { Ok(variants) }
 }

@@ -1,1 +1,4 @@
-//! What stands between a miss and the origin.
+//! Stands between a miss and the origin.
+
+pub mod list;
+pub mod redact;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 use http::Uri;
@@ -17,6 +18,7 @@ use crate::config::values;
 pub struct BloomSettings {
     /// The path or query parameter that holds the id.
     pub param: String,
+    /// The ids that exist: a file, a URL or `redis-set://KEY`.
     pub source: Source,
     /// Sent to a `source` that is a URL.
     #[serde(default)]
@@ -24,8 +26,10 @@ pub struct BloomSettings {
     /// The column or JSON field that holds the id, in the source and in replies to writes.
     #[serde(default = "default_field")]
     pub field: String,
+    /// The share of unknown ids that the filter lets through.
     #[serde(default = "default_false_positives", deserialize_with = "false_positives")]
     pub false_positive_rate: f64,
+    /// How often the source is read again.
     #[serde(default = "default_rebuild", deserialize_with = "rebuild")]
     pub rebuild: Duration,
     /// Unknown ids a second that still go to the origin.
@@ -34,42 +38,34 @@ pub struct BloomSettings {
     /// Paths whose writes answer with a new id, besides the route's own collection.
     #[serde(default, deserialize_with = "paths")]
     pub created_by: Vec<String>,
+    /// The answer for an unknown id. By default, a plain 404.
     pub reply: Option<ReplySettings>,
 }
 
 /// Where a list is kept.
-#[derive(Clone, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, PartialEq)]
 pub enum Source {
-    /// `name` stays as it was written, so it is the same on nodes that keep their files in different folders.
-    File {
-        name: String,
-        path: PathBuf,
-    },
+    File(PathBuf),
     Url(String),
-    /// Written `redis-set:KEY`: a set on the server of `[redis]`.
+    /// Written `redis-set://KEY`: a set on the server of `[redis]`.
     RedisSet(String),
 }
 
-impl Source {
-    pub fn path_mut(&mut self) -> Option<&mut PathBuf> {
-        match self {
-            Self::File { path, .. } => Some(path),
-            _ => None,
-        }
+impl<'de> Deserialize<'de> for Source {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        values::path_or_url(from)?.parse().map_err(D::Error::custom)
     }
 }
 
-impl TryFrom<String> for Source {
-    type Error = &'static str;
+impl FromStr for Source {
+    type Err = &'static str;
 
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let scheme = text.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
-        match (scheme.as_deref(), text.strip_prefix("redis-set:")) {
-            (Some("http" | "https"), _) if text.parse::<Uri>().is_ok() => Ok(Self::Url(text)),
-            (None, Some(key)) if !key.is_empty() => Ok(Self::RedisSet(key.into())),
-            (None, None) if !text.is_empty() => Ok(Self::File { path: PathBuf::from(&text), name: text }),
-            _ => Err("expected a file's path, an http:// or https:// URL, or \"redis-set:KEY\""),
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let Some((scheme, rest)) = text.split_once("://") else { return Ok(Self::File(text.into())) };
+        match scheme.to_ascii_lowercase().as_str() {
+            "http" | "https" if text.parse::<Uri>().is_ok() => Ok(Self::Url(text.into())),
+            "redis-set" if !rest.is_empty() => Ok(Self::RedisSet(rest.into())),
+            _ => Err("write a file's path, an http:// or https:// URL, or \"redis-set://KEY\""),
         }
     }
 }
@@ -78,8 +74,8 @@ impl TryFrom<String> for Source {
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::File { path, .. } => path.display().fmt(f),
-            Self::RedisSet(key) => write!(f, "redis-set:{key}"),
+            Self::File(path) => path.display().fmt(f),
+            Self::RedisSet(key) => write!(f, "redis-set://{key}"),
             Self::Url(url) => {
                 let url: Uri = url.parse().unwrap_or_default();
                 let host = url.authority().and_then(|authority| authority.as_str().rsplit('@').next());
@@ -138,14 +134,14 @@ mod tests {
 
     #[test]
     fn a_source_is_shown_without_its_secrets() {
-        let source = Source::try_from("https://ann:hunter2@ids.test:8443/shops?token=abc".to_owned()).unwrap();
+        let source = "https://ann:hunter2@ids.test:8443/shops?token=abc".parse::<Source>().unwrap();
         assert_eq!(format!("{source} {source:?}"), "https://ids.test:8443/shops https://ids.test:8443/shops");
     }
 
     #[test]
     fn a_source_of_an_unknown_kind_is_not_taken_for_a_file() {
-        for text in ["", "redis-set:", "redis://cache.test/ids", "s3://bucket/ids.txt", "http://"] {
-            assert!(Source::try_from(text.to_owned()).is_err(), "{text}");
+        for text in ["redis-set://", "redis://cache.test/ids", "s3://bucket/ids.txt", "http://"] {
+            assert!(text.parse::<Source>().is_err(), "{text}");
         }
     }
 }

@@ -10,7 +10,9 @@ use serde::{Deserialize, Deserializer};
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RateLimitSettings {
+    /// Origin calls allowed, on each node.
     pub rate: Rate,
+    /// Who has an allowance of their own.
     #[serde(default)]
     pub per: Per,
     /// Calls that may come at once. By default, the rate's count.
@@ -30,6 +32,7 @@ pub enum Per {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct DegradeSettings {
+    /// The share of reads that may miss before the route degrades.
     #[serde(deserialize_with = "share")]
     pub miss_rate: f64,
     /// Below this many reads the route never degrades.
@@ -69,7 +72,7 @@ impl FromStr for Rate {
         let parsed = text.split_once('/').and_then(|(count, period)| {
             let period = period.trim();
             let one = if period.starts_with(|first: char| first.is_ascii_digit()) { "" } else { "1" };
-            let period = humantime::parse_duration(&format!("{one}{period}")).ok()?;
+            let period = humantime::parse_duration(&format!("{one}{period}").to_lowercase()).ok()?;
             Some(Self { count: count.trim().parse().ok()?, period })
         });
         match parsed {

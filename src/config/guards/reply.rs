@@ -7,6 +7,8 @@ use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING, UPGRADE}
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use serde::Deserialize;
 
+use crate::config::values;
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "WrittenReply")]
 pub struct ReplySettings {
@@ -23,6 +25,7 @@ pub struct ReplySettings {
 struct WrittenReply {
     status: Option<u16>,
     body: Option<String>,
+    #[serde(default, deserialize_with = "values::some_path")]
     file: Option<PathBuf>,
     #[serde(default)]
     headers: Headers,
