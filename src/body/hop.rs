@@ -46,6 +46,7 @@ pub fn has_token(headers: &HeaderMap, name: HeaderName, wanted: &str) -> bool {
     listed.any(|token| token.eq_ignore_ascii_case(wanted.as_bytes()))
 }
 
-fn tokens(list: &[u8]) -> impl Iterator<Item = &[u8]> {
+/// The members of a comma-separated list.
+pub fn tokens(list: &[u8]) -> impl Iterator<Item = &[u8]> {
     list.split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
 }

@@ -1,6 +1,7 @@
 //! The one body type that requests and replies carry.
 
 mod hop;
+mod stall;
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -12,7 +13,8 @@ use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 
-pub use self::hop::{has_token, is_hop_by_hop, strip_hop_by_hop};
+pub use self::hop::{has_token, is_hop_by_hop, strip_hop_by_hop, tokens};
+pub use self::stall::{StallTimer, Stalled};
 
 pub type BodyError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -69,10 +71,23 @@ impl http_body::Body for Body {
 
 /// Whether these headers announce a body that may stay open, and silent, for as long as it likes.
 pub fn is_endless(headers: &HeaderMap) -> bool {
-    let kind = headers.get(CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
-    ENDLESS_TYPES
-        .iter()
-        .any(|endless| kind.get(..endless.len()).is_some_and(|start| start.eq_ignore_ascii_case(endless.as_bytes())))
+    let kind = content_type(headers);
+    ENDLESS_TYPES.iter().any(|endless| begins_with(kind, endless))
+}
+
+/// Whether this is gRPC proper, which needs HTTP/2. gRPC-Web does not.
+pub fn is_grpc(headers: &HeaderMap) -> bool {
+    let kind = content_type(headers);
+    begins_with(kind, "application/grpc") && !begins_with(kind, "application/grpc-")
+}
+
+/// `starts_with` in any letter case.
+pub fn begins_with(text: &[u8], prefix: &str) -> bool {
+    text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
+}
+
+fn content_type(headers: &HeaderMap) -> &[u8] {
+    headers.get(CONTENT_TYPE).map_or(&[], |value| value.as_bytes())
 }
 
 const ENDLESS_TYPES: [&str; 6] = [

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use http::StatusCode;
 
+use super::circuit::PROBE_EVERY;
+
 #[derive(Clone, Debug)]
 pub struct OriginError {
     pub(super) cause: Cause,
@@ -16,7 +18,7 @@ pub struct OriginError {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Cause {
+pub enum Cause {
     NoOrigin,
     Dns,
     Connect,
@@ -39,6 +41,15 @@ impl OriginError {
         Self { cause, reason: Some(chain.join(": ").into()), sent: false }
     }
 
+    pub(super) fn from_hyper(error: &hyper::Error) -> Self {
+        Self::because(if error.is_parse() { Cause::BadReply } else { Cause::Closed }, error)
+    }
+
+    /// Whether it says that the origin is in trouble, rather than the client or this node.
+    pub(super) fn blames_origin(&self) -> bool {
+        matches!(self.status(), StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT) && self.cause != Cause::NoOrigin
+    }
+
     pub(super) fn after_sending(self, sent: bool) -> Self {
         Self { sent: self.sent || sent, ..self }
     }
@@ -58,7 +69,7 @@ impl OriginError {
     }
 
     pub fn retry_after(&self) -> Option<Duration> {
-        (self.status() == StatusCode::SERVICE_UNAVAILABLE).then_some(Duration::from_secs(1))
+        (self.status() == StatusCode::SERVICE_UNAVAILABLE).then_some(PROBE_EVERY)
     }
 }
 

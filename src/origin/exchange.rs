@@ -1,0 +1,136 @@
+//! Takes one request to an address that answers, trying again only where that is safe.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::HOST;
+use http::{Request, Response};
+use hyper::body::Incoming;
+use tokio::time::timeout;
+
+use super::balancer::Balancer;
+use super::error::{Cause, OriginError};
+use super::forward;
+use super::http2::Http2;
+use super::pool::{Link, Pool};
+use super::upload::Upload;
+use crate::body::Body;
+use crate::config::OriginProtocol;
+use crate::telemetry::Metrics;
+
+pub struct Exchange<'a> {
+    pub balancer: &'a Balancer,
+    pub metrics: &'a Metrics,
+    pub worker: usize,
+    pub protocol: OriginProtocol,
+    pub upload: Option<&'a Arc<Upload>>,
+    pub timeout: Duration,
+    pub trace: Trace,
+}
+
+/// How far an exchange has come. It outlives one that is cut short.
+#[derive(Default)]
+pub struct Trace {
+    pub pool: Option<Arc<Pool>>,
+    pub http2: Option<Arc<Http2>>,
+    pub sent: bool,
+}
+
+impl Exchange<'_> {
+    /// On success `trace.pool` is where the link came from.
+    pub async fn run(&mut self, mut request: Request<Body>) -> Result<(Response<Incoming>, Link), OriginError> {
+        let had_host = request.headers().contains_key(HOST);
+        let mut repeated = false;
+        loop {
+            let pool = self.balancer.pick(self.worker, &[]);
+            let pooled = pool.as_ref().filter(|_| !repeated).and_then(|pool| pool.take(self.protocol));
+            let reused = pooled.is_some();
+            self.trace.pool = pool;
+            let mut link = match pooled {
+                Some(link) => link,
+                None => Box::pin(self.connect()).await?,
+            };
+            let target = &self.trace.pool.as_ref().ok_or(Cause::NoOrigin)?.backend.target;
+            // The origin may close a kept connection just as we use it.
+            let spare = if reused { spare_copy(&request) } else { None };
+            self.trace.sent = true;
+            self.metrics.origin_calls.inc();
+            let sent = match &mut link {
+                Link::Http1(link) => {
+                    forward::for_http1(&mut request, target);
+                    self.upload.inspect(|upload| upload.await_continue(&mut request));
+                    link.send(request).await
+                }
+                Link::Http2(link) => {
+                    forward::for_http2(&mut request, target);
+                    self.upload.inspect(|upload| upload.release());
+                    self.trace.http2 = Some(link.clone());
+                    Box::pin(link.send(request)).await
+                }
+            };
+            let mut failure = match sent {
+                Ok(reply) => return Ok((reply, link)),
+                Err(failure) => failure,
+            };
+            let unsent = failure.take_message();
+            self.trace.sent = repeated || unsent.is_none();
+            request = match (unsent, spare) {
+                (Some(mut unsent), _) if reused => {
+                    self.trace.http2.take().inspect(|link| link.retire());
+                    forward::take_back(&mut unsent, had_host);
+                    unsent
+                }
+                (None, Some(spare)) if !failure.error().is_parse() => {
+                    repeated = true;
+                    spare
+                }
+                _ => return Err(OriginError::from_hyper(failure.error())),
+            };
+        }
+    }
+
+    /// Tries each address once, from the one already picked. When all have failed, asks DNS for new ones.
+    async fn connect(&mut self) -> Result<Link, OriginError> {
+        let mut tried = Vec::<SocketAddr>::new();
+        let (mut failure, mut asked_dns) = (OriginError::from(Cause::NoOrigin), false);
+        loop {
+            let Some(pool) = self.trace.pool.take().or_else(|| self.balancer.pick(self.worker, &tried)) else {
+                if std::mem::replace(&mut asked_dns, true) {
+                    return Err(failure);
+                }
+                self.balancer.resolve().await?;
+                continue;
+            };
+            tried.push(pool.backend.address);
+            let others_left = tried.len() < self.balancer.addresses();
+            let limit = if others_left { (self.timeout / 2).min(CONNECT_OR_MOVE_ON) } else { CONNECT_TIMEOUT };
+            self.trace.pool = Some(pool.clone());
+            failure = match timeout(limit, pool.connect(self.protocol)).await {
+                Ok(Ok(link)) => return Ok(link),
+                Ok(Err(error)) if !error.blames_origin() => return Err(error),
+                Ok(Err(error)) => error,
+                Err(_) => Cause::ConnectTimeout.into(),
+            };
+            if others_left && !pool.backend.is_set_aside() {
+                tracing::info!(address = %pool.backend.address, error = %failure, "origin address set aside");
+            }
+            pool.backend.set_aside();
+            self.trace.pool = None;
+        }
+    }
+}
+
+/// A request that may be sent twice, and can be.
+fn spare_copy(request: &Request<Body>) -> Option<Request<Body>> {
+    let (Body::Whole(body), true) = (request.body(), request.method().is_idempotent()) else { return None };
+    let mut spare = Request::new(Body::Whole(body.clone()));
+    *spare.method_mut() = request.method().clone();
+    *spare.uri_mut() = request.uri().clone();
+    *spare.headers_mut() = request.headers().clone();
+    Some(spare)
+}
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Time for one lost SYN to be sent again.
+const CONNECT_OR_MOVE_ON: Duration = Duration::from_secs(2);
