@@ -94,7 +94,13 @@ impl FromStr for OriginUrl {
         let tls = scheme == "https";
         let port = match authority.port_u16() {
             Some(port @ 1..) => port,
-            None if authority.as_str() == authority.host() => if tls { 443 } else { 80 },
+            None if authority.as_str() == authority.host() => {
+                if tls {
+                    443
+                } else {
+                    80
+                }
+            }
             _ => return Err("must have a port from 1 to 65535, or none"),
         };
         let host = authority.host().trim_matches(['[', ']']).to_owned();

@@ -106,7 +106,8 @@ impl Balancer {
         if let Ok(address) = target.url.host.parse::<IpAddr>() {
             return Ok(vec![(address, target.url.port).into()]);
         }
-        let mut addresses = timeout(LOOKUP_TIMEOUT, (self.resolver)(target.url.host.clone(), target.url.port)).await??;
+        let mut addresses =
+            timeout(LOOKUP_TIMEOUT, (self.resolver)(target.url.host.clone(), target.url.port)).await??;
         addresses.sort();
         addresses.dedup();
         if addresses.is_empty() { Err(io::Error::other("it has no address")) } else { Ok(addresses) }

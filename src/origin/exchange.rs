@@ -55,7 +55,7 @@ impl Exchange<'_> {
             // The origin may close a kept connection just as we use it.
             let spare = if reused { spare_copy(&request) } else { None };
             self.trace.sent = true;
-            self.metrics.origin_calls.inc();
+            self.metrics.origin_calls.on(self.worker).inc();
             let sent = match &mut link {
                 Link::Http1(link) => {
                     forward::for_http1(&mut request, target);

@@ -24,7 +24,8 @@ pub fn introduce(request: &mut Request<Body>, call: &Call, via: HeaderValue, hos
     if let Some(client) = call.client {
         add_forwarded_for(headers, client);
     }
-    let scheme = if call.tls { const { HeaderValue::from_static("https") } } else { const { HeaderValue::from_static("http") } };
+    let scheme =
+        if call.tls { const { HeaderValue::from_static("https") } } else { const { HeaderValue::from_static("http") } };
     headers.entry(&X_FORWARDED_PROTO).or_insert(scheme);
     if host == OriginHost::Origin
         && let Some(asked) = headers.remove(HOST)
@@ -97,7 +98,8 @@ pub fn accept(reply: &mut Response<Incoming>, asked_to_upgrade: bool) -> Result<
         (reply.status() == StatusCode::SWITCHING_PROTOCOLS, reply.body().size_hint().exact().is_none());
     let headers = reply.headers_mut();
     // We never ask for these, and without its header the body would be taken for plain.
-    if unknown_length && ["gzip", "deflate", "compress"].iter().any(|name| has_token(headers, TRANSFER_ENCODING, name)) {
+    if unknown_length && ["gzip", "deflate", "compress"].iter().any(|name| has_token(headers, TRANSFER_ENCODING, name))
+    {
         return Err(Cause::BadReply);
     }
     let protocol = switching.then(|| headers.get(UPGRADE).filter(|_| asked_to_upgrade).cloned().ok_or(Cause::BadReply));

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::Mutex;
+use prometheus::IntGauge;
 use tokio::sync::oneshot;
 
 use super::error::Cause;
@@ -33,6 +34,7 @@ pub enum Priority {
 /// A place under the cap.
 pub struct Permit<'a> {
     gate: &'a Gate,
+    in_flight: &'a IntGauge,
     stepped_out: bool,
 }
 
@@ -61,11 +63,11 @@ impl Gate {
         Self { cap, max_queue, inside, queued, queue: Mutex::default(), stepped_out, metrics }
     }
 
-    pub fn try_enter(&self) -> Option<Permit<'_>> {
-        (self.queued.load(SeqCst) == 0 && self.take_place()).then(|| Permit { gate: self, stepped_out: false })
+    pub fn try_enter(&self, worker: usize) -> Option<Permit<'_>> {
+        (self.queued.load(SeqCst) == 0 && self.take_place()).then(|| self.permit(worker))
     }
 
-    pub async fn enter(&self, priority: Priority) -> Result<Permit<'_>, Cause> {
+    pub async fn enter(&self, worker: usize, priority: Priority) -> Result<Permit<'_>, Cause> {
         let (call, turn) = oneshot::channel();
         let number = self.change_queue(|queue| {
             queue.next_number += 1;
@@ -75,27 +77,24 @@ impl Gate {
         });
         let mut ticket = Ticket { gate: self, priority, number, turn };
         (&mut ticket.turn).await.map_err(|_| Cause::QueueFull)?;
-        Ok(Permit { gate: self, stepped_out: false })
+        Ok(self.permit(worker))
+    }
+
+    fn permit(&self, worker: usize) -> Permit<'_> {
+        let in_flight = self.metrics.origin_in_flight.on(worker);
+        in_flight.inc();
+        Permit { gate: self, in_flight, stepped_out: false }
     }
 
     fn take_place(&self) -> bool {
-        let taken = add_below(&self.inside, self.cap);
-        if taken {
-            self.metrics.origin_in_flight.inc();
-        }
-        taken
+        add_below(&self.inside, self.cap)
     }
 
     fn leave(&self) {
-        self.give_place();
+        self.inside.fetch_sub(1, SeqCst);
         if self.queued.load(SeqCst) > 0 {
             self.change_queue(|_| ());
         }
-    }
-
-    fn give_place(&self) {
-        self.metrics.origin_in_flight.dec();
-        self.inside.fetch_sub(1, SeqCst);
     }
 
     /// Applies a change, hands out the free places, and cuts the queue to its length.
@@ -107,7 +106,7 @@ impl Gate {
         self.queued.store(queue.len(), SeqCst);
         while queue.len() > 0 && self.take_place() {
             if queue.pop_next().is_none_or(|waiter| waiter.send(()).is_err()) {
-                self.give_place();
+                self.inside.fetch_sub(1, SeqCst);
             }
         }
         if queue.len() > self.max_queue {
@@ -124,6 +123,7 @@ impl Permit<'_> {
     pub fn step_out(&mut self) {
         if !self.stepped_out && add_below(&self.gate.stepped_out, MAX_STEPPED_OUT) {
             self.stepped_out = true;
+            self.in_flight.dec();
             self.gate.leave();
         }
     }
@@ -133,7 +133,7 @@ impl Permit<'_> {
         if std::mem::take(&mut self.stepped_out) {
             self.gate.stepped_out.fetch_sub(1, SeqCst);
             self.gate.inside.fetch_add(1, SeqCst);
-            self.gate.metrics.origin_in_flight.inc();
+            self.in_flight.inc();
         }
     }
 }
@@ -141,6 +141,7 @@ impl Permit<'_> {
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
         self.step_in();
+        self.in_flight.dec();
         self.gate.leave();
     }
 }
@@ -207,7 +208,7 @@ mod tests {
     }
 
     fn join(gate: &Gate, priority: Priority) -> Waiting<'_> {
-        let mut waiting: Waiting = Box::pin(gate.enter(priority));
+        let mut waiting: Waiting = Box::pin(gate.enter(0, priority));
         assert!(waiting.as_mut().now_or_never().is_none());
         waiting
     }
@@ -215,7 +216,7 @@ mod tests {
     #[test]
     fn reads_and_writes_take_turns_before_background_work() {
         let gate = gate(1, 10);
-        let first = gate.try_enter();
+        let first = gate.try_enter(0);
         let mut waiting = [Background, Read, Read, Read, Write, Write].map(|priority| join(&gate, priority));
         drop(first);
         for next in [1, 4, 2, 5, 3, 0] {
@@ -226,7 +227,7 @@ mod tests {
     #[test]
     fn a_full_queue_gives_up_background_work_and_then_its_longer_line() {
         let gate = gate(1, 3);
-        let _first = gate.try_enter();
+        let _first = gate.try_enter(0);
         let waiting = [Background, Read, Read, Read, Write].map(|priority| join(&gate, priority));
         let turned_away = waiting.map(|waiting| matches!(waiting.now_or_never(), Some(Err(Cause::QueueFull))));
         assert_eq!(turned_away, [true, false, false, true, false]);
@@ -240,10 +241,10 @@ mod tests {
                 let (gate, inside, mut random) = (&gate, &inside, fastrand::Rng::with_seed(seed));
                 threads.spawn(move || {
                     for _ in 0..3000 {
-                        let mut waiting = Box::pin(gate.enter(random.choice([Read, Write, Background]).unwrap()));
+                        let mut waiting = Box::pin(gate.enter(0, random.choice([Read, Write, Background]).unwrap()));
                         let mut tries = (0..random.usize(..4)).inspect(|_| std::thread::yield_now());
                         let queue = || tries.find_map(|_| waiting.as_mut().now_or_never())?.ok();
-                        if let Some(_permit) = gate.try_enter().or_else(queue) {
+                        if let Some(_permit) = gate.try_enter(0).or_else(queue) {
                             assert!(inside.fetch_add(1, SeqCst) < 3);
                             std::thread::yield_now();
                             inside.fetch_sub(1, SeqCst);

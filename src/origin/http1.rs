@@ -52,7 +52,8 @@ impl Http1 {
         &mut self,
         request: Request<Body>,
     ) -> impl Future<Output = Result<Response<Incoming>, TrySendError<Request<Body>>>> {
-        let reply = self.sender.try_send_request(request);
+        // Were tokio's task budget to interrupt it, it would have no waker to come back by.
+        let reply = tokio::task::coop::unconstrained(self.sender.try_send_request(request));
         async move {
             let mut reply = pin!(reply);
             let reply = std::future::poll_fn(|cx| self.drive(cx, |_, quiet| reply.as_mut().poll(quiet))).await?;

@@ -11,9 +11,10 @@ use http::{Request, StatusCode};
 use http_body::{Body as _, Frame, SizeHint};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::error::{Cause, OriginError};
+use super::gate::Permit;
 use crate::body::{Body, BodyError, Stalled, has_token, is_endless};
 
 #[derive(Default)]
@@ -29,7 +30,7 @@ struct State {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Stage {
+enum Stage {
     /// The origin has taken nothing since the last look.
     #[default]
     AwaitingOrigin,
@@ -77,8 +78,33 @@ impl Upload {
         state.held.take().into_iter().for_each(Waker::wake);
     }
 
-    /// Called every so often while the call awaits the reply's head.
-    pub fn look(&self) -> Stage {
+    /// Awaits the reply's head. The time-out runs, and the call holds its place, only while we wait for the origin.
+    pub async fn accompany<F: Future>(
+        &self,
+        mut head: Pin<&mut F>,
+        mut permit: Option<Permit<'_>>,
+        mut deadline: Instant,
+        limit: Duration,
+    ) -> Option<F::Output> {
+        while Instant::now() < deadline {
+            if let Ok(outcome) = timeout(LOOK_EVERY, head.as_mut()).await {
+                return Some(outcome);
+            }
+            let stage = self.look();
+            if stage != Stage::AwaitingOrigin {
+                deadline = Instant::now() + limit;
+            }
+            match stage {
+                Stage::AwaitingClient => permit.iter_mut().for_each(Permit::step_out),
+                Stage::Sent => break,
+                _ => {}
+            }
+        }
+        permit.iter_mut().for_each(Permit::step_in);
+        timeout_at(deadline, head).await.ok()
+    }
+
+    fn look(&self) -> Stage {
         if self.0.lock().held_since.is_some_and(|since| since.elapsed() >= CONTINUE_WAIT) {
             self.release();
         }
@@ -143,9 +169,14 @@ async fn gather(mut body: Body) -> Result<Bytes, BodyError> {
 }
 
 fn failure(error: &BodyError) -> OriginError {
-    if error.is::<Stalled>() { Cause::UploadStalled.into() } else { OriginError::because(Cause::UploadFailed, &**error) }
+    if error.is::<Stalled>() {
+        Cause::UploadStalled.into()
+    } else {
+        OriginError::because(Cause::UploadFailed, &**error)
+    }
 }
 
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 const SMALL_BYTES: u64 = 32 * 1024;
 /// Some origins ignore `Expect`. Clients themselves give up on the 100 after about a second.
 const CONTINUE_WAIT: Duration = Duration::from_millis(500);

@@ -17,7 +17,9 @@ use tokio_rustls::TlsAcceptor;
 
 use super::Handler;
 use super::activity::Activity;
-use super::limits::{CONNECTION_WINDOW, MAX_EARLY_RESETS, MAX_HEAD_BYTES, MAX_STREAM_ERRORS, MAX_STREAMS, STREAM_WINDOW};
+use super::limits::{
+    CONNECTION_WINDOW, MAX_EARLY_RESETS, MAX_HEAD_BYTES, MAX_STREAM_ERRORS, MAX_STREAMS, STREAM_WINDOW,
+};
 use super::service::Service;
 use super::socket::Socket;
 

@@ -32,7 +32,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::accept::Acceptor;
 pub use self::client::client_address;
 use self::lane::Lane;
-pub use self::tls::Certificate;
+use self::tls::Certificate;
 pub use self::workers::Workers;
 use crate::body::Body;
 use crate::config::ServerSettings;
@@ -110,6 +110,11 @@ impl Server {
             lanes.shutdown().await;
         }
     }
+}
+
+/// Loads what the settings name, without binding.
+pub fn check(settings: &ServerSettings) -> anyhow::Result<()> {
+    settings.tls.iter().try_for_each(|files| Certificate::load(files).map(drop))
 }
 
 impl Shared {

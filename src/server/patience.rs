@@ -89,7 +89,8 @@ mod tests {
 
     #[test]
     fn a_reader_is_kept_only_while_it_makes_progress() {
-        let reading = |rate| move |second| Snapshot { busy: true, blocked: true, written: second * rate, ..<_>::default() };
+        let reading =
+            |rate| move |second| Snapshot { busy: true, blocked: true, written: second * rate, ..<_>::default() };
         assert_eq!(fate(false, reading(100)), None);
         assert_eq!(fate(false, reading(1)), Some((60, Verdict::Close { cause: "slow-reader" })));
     }

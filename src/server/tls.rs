@@ -61,8 +61,9 @@ impl ResolvesServerCert for Certificate {
 fn read(files: &TlsSettings) -> anyhow::Result<CertifiedKey> {
     let chain = pem::certificates("server.tls.cert", &files.cert)?;
     let key = pem::private_key("server.tls.key", &files.key)?;
-    CertifiedKey::from_der(chain, key, &pem::provider())
-        .with_context(|| format!("server.tls: {} is not a usable key for {}", files.key.display(), files.cert.display()))
+    CertifiedKey::from_der(chain, key, &pem::provider()).with_context(|| {
+        format!("server.tls: {} is not a usable key for {}", files.key.display(), files.cert.display())
+    })
 }
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
