@@ -1,0 +1,107 @@
+"""Drives wrk, h2load and oha, and checks each one's account of the replies."""
+
+import json
+import re
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.check import InvalidRunError, require, require_between
+from harness.client import CONNECTIONS, HOST
+from harness.lab import CONF, Lab
+from harness.process import PATIENCE, pinned
+from harness.proxy import Setup
+
+STREAMS = 8
+# No reply's head is longer here.
+HEAD_BYTES = 700
+TLS_CIPHER = "TLS_AES_128_GCM_SHA256"
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Numbers to append to the path: drawn at random, or each once until they or the time run out."""
+
+    order: Literal["random", "once"]
+    count: int
+
+
+@dataclass(frozen=True)
+class Latencies:
+    requests: int
+    rate: float
+    # In seconds, under oha's names: "p50", "p99", "p99.9".
+    percentiles: dict[str, float]
+
+
+def wrk(
+    lab: Lab,
+    port: int,
+    path: str,
+    size: int,
+    keys: Keys | None = None,
+    headers: Sequence[str] = (),
+    cores: Sequence[int] = (),
+) -> int:
+    """One round. Returns the number of replies."""
+    # Without a `request` function wrk sends one prebuilt request, which is quicker.
+    parts = ["summary.lua", "keys.lua"] if keys else ["summary.lua"]
+    script = lab.directory() / "wrk.lua"
+    script.write_text("".join((CONF / part).read_text() for part in parts))
+    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{lab.options.seconds}", "--timeout=30", f"-s{script}"]
+    command += [f"-H{header}" for header in (f"Host: {HOST}", *headers)]
+    command += [f"http://127.0.0.1:{port}{path}", *([keys.order, str(keys.count)] if keys else [])]
+    totals = json.loads(_run(command, cores or [lab.cores.load], lab.options.seconds).splitlines()[-1])
+    requests: int = totals["requests"]
+    require(requests > 0 and not totals["failed"], f"wrk: {totals['failed']} failures in {requests} requests")
+    require_between(
+        "bytes read by wrk", totals["bytes"], requests * size, (requests + CONNECTIONS) * (size + HEAD_BYTES)
+    )
+    return requests
+
+
+def h2load(lab: Lab, port: int, path: str, setup: Setup, count: int | None = None) -> int:
+    """One round, or `count` requests. Returns the number of replies."""
+    command = ["h2load", f"-c{min(count or CONNECTIONS, CONNECTIONS)}", f"-H:authority: {HOST}"]
+    command += [f"-n{count}" if count else f"-D{lab.options.seconds}", f"-m{STREAMS}" if setup.http2 else "--h1"]
+    command += [f"--tls13-ciphers={TLS_CIPHER}", f"{'https' if setup.tls else 'http'}://127.0.0.1:{port}{path}"]
+    output = _run(command, [lab.cores.load], lab.options.seconds)
+
+    def number(pattern: str) -> int:
+        if found := re.search(pattern, output):
+            return int(found[1])
+        raise InvalidRunError(f"h2load printed nothing like {pattern!r}: {output[-600:]}")
+
+    protocol = ("h2" if setup.tls else "h2c") if setup.http2 else "http/1.1"
+    require(f"Application protocol: {protocol}\n" in output, f"h2load did not speak {protocol}: {output[:400]}")
+    require(not setup.tls or TLS_CIPHER in output, f"h2load did not use {TLS_CIPHER}: {output[:400]}")
+    requests = number(r"(\d+) succeeded")
+    failed = sum(number(rf"(\d+) {kind}") for kind in ("failed", "errored", "3xx", "4xx", "5xx"))
+    require(requests > 0 and not failed, f"h2load: {failed} failures in {requests} requests")
+    most = requests + CONNECTIONS * STREAMS
+    require_between("body bytes read by h2load", number(r"\((\d+)\) data"), requests * setup.size, most * setup.size)
+    return requests
+
+
+def oha(lab: Lab, port: int, pattern: str, size: int, rate: int, seconds: int, method: str = "GET") -> Latencies:
+    """Requests at a fixed rate, for paths drawn from a regular expression. Each is timed from when it was due."""
+    count = rate * seconds
+    command = ["oha", "--no-tui", "--output-format=json", "--latency-correction", "--disable-compression"]
+    command += [f"-c{CONNECTIONS}", f"-n{count}", f"-q{rate}", f"-m{method}", f"--host={HOST}"]
+    command += ["--rand-regex-url", f"http://127.0.0.1:{port}{pattern}"]
+    result = json.loads(_run(command, [lab.cores.load], seconds))
+    statuses, summary = result["statusCodeDistribution"], result["summary"]
+    expected = {"200" if method == "GET" else "204": count}
+    require(statuses == expected, f"oha: got {statuses} and {result['errorDistribution']}, expected {expected}")
+    require_between("body bytes read by oha", summary["totalData"], count * size, count * size)
+    require_between("requests a second", summary["requestsPerSec"], 0.9 * rate, 1.1 * rate)
+    return Latencies(count, summary["requestsPerSec"], result["latencyPercentiles"])
+
+
+def _run(command: list[str], cores: Sequence[int], seconds: int) -> str:
+    done = subprocess.run(
+        pinned(command, cores), capture_output=True, text=True, timeout=seconds + PATIENCE, check=False
+    )
+    require(done.returncode == 0, f"{command[0]} ended with {done.returncode}: {(done.stdout + done.stderr)[-600:]}")
+    return done.stdout
