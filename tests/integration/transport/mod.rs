@@ -1,1 +1,20 @@
-//! Protocols, streams and limits.
+//! Protocols, streaming, several origins, and the limits on both sides.
+
+mod drain;
+mod failures;
+mod grpc;
+mod heads;
+mod http2;
+mod limits;
+mod malformed;
+mod overload;
+mod peers;
+mod property;
+mod services;
+mod streaming;
+mod tls;
+mod uploads;
+mod wire;
+
+/// For tests of what passes through, whatever the cache would make of it.
+const UNCACHED: &str = "cache.enabled = false";
