@@ -114,8 +114,8 @@ fn route(node: &Node, root: &Node) -> Result<RouteSettings, ConfigError> {
             name => return Err(unknown_key(name, &[route_keys, cache_keys].concat()).at(&value.place).under(name)),
         };
     }
-    if !own.contains_key("path") {
-        return Err(ConfigError::new("`path` is missing; add one, such as path = \"/{*rest}\"").at(&node.place));
+    if !own.contains_key("path") && !own.contains_key("host") {
+        return Err(ConfigError::new("needs a `path`, such as \"/shops/{id}\", or a `host`").at(&node.place));
     }
     let mut route: RouteSettings = Node::table(own, &node.place).read()?;
     route.cache = Node::table(cache, &node.place).read()?;

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::tree::{Node, Table, Value};
-use super::{Config, ConfigError, Place};
+use super::{AdminSettings, Config, ConfigError, Place};
 
 /// Everything that a configuration is made from. Loading again reads the file again.
 #[derive(Clone, Default)]
@@ -19,7 +19,14 @@ pub struct Sources {
 impl Sources {
     /// A configuration that a node can run on: unlike `Config::parse`, this insists on an origin.
     pub fn load(&self) -> Result<Config, ConfigError> {
-        let config = Config::from_tree(self.tree()?)?;
+        self.load_text(&self.text()?)
+    }
+
+    /// As `load`, with what `text` has returned.
+    pub fn load_text(&self, text: &str) -> Result<Config, ConfigError> {
+        let mut root = self.tree(text)?;
+        root.substitute(&self.variables)?;
+        let config = Config::from_tree(root)?;
         let origins = config.routes.iter().filter_map(|route| route.origin.as_ref());
         if origins.chain([&config.origin]).all(|origin| origin.urls.is_empty()) {
             let fix = "no origin is set; pass --origin http://localhost:3000, or set `url` under [origin]";
@@ -28,15 +35,21 @@ impl Sources {
         Ok(config)
     }
 
+    /// `[admin]` alone, so that a command reaches a node even where the rest of the file would not load.
+    pub fn admin(&self) -> Result<AdminSettings, ConfigError> {
+        let Some(mut admin) = self.tree(&self.text()?)?.get("admin").cloned() else { return Ok(Default::default()) };
+        admin.substitute(&self.variables).and_then(|()| admin.read()).map_err(|error| error.under("admin"))
+    }
+
     /// Whatever the file holds now.
     pub fn text(&self) -> Result<String, ConfigError> {
         let Some(file) = &self.file else { return Ok(String::new()) };
         read_text(file).map_err(|error| error.at(&Place::File(file.as_path().into())))
     }
 
-    pub(super) fn tree(&self) -> Result<Node, ConfigError> {
+    fn tree(&self, text: &str) -> Result<Node, ConfigError> {
         let mut root = match &self.file {
-            Some(file) => Node::parse(&self.text()?, file)?,
+            Some(file) => Node::parse(text, file)?,
             None => Node::table(Table::new(), &Place::Override("configuration".into())),
         };
         let mut set = |name: &str, key: &str, value: &str| {
@@ -52,7 +65,6 @@ impl Sources {
         for (name, key, value) in &self.flags {
             set(name, key, value);
         }
-        root.substitute(&self.variables)?;
         Ok(root)
     }
 }

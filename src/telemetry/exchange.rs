@@ -37,6 +37,7 @@ impl Asked {
     pub fn new(request: &Request<Body>, client: IpAddr, route: Arc<str>, shown_query: &[String]) -> Self {
         let (uri, headers) = (request.uri(), request.headers());
         let host = uri.authority().map(|authority| clipped(authority.as_str())).or_else(|| text(headers, HOST));
+        let is_shown = |name: &str| shown_query.iter().any(|shown| shown == "*" || shown == name);
         Self {
             time: SystemTime::now(),
             started: Instant::now(),
@@ -46,7 +47,7 @@ impl Asked {
             route,
             host: without_user(&host.unwrap_or_default()).into(),
             path: clipped(uri.path()),
-            query: uri.query().map(|query| masked(&clipped(query), shown_query)),
+            query: uri.query().map(|query| masked(&clipped(query), is_shown)),
             referer: headers.get(REFERER).and_then(page),
             user_agent: text(headers, USER_AGENT),
             traceparent: text(headers, "traceparent"),
@@ -72,14 +73,14 @@ impl Answered {
     }
 }
 
-/// No list of names could cover every credential, so each value is hidden unless its name is listed as safe.
-fn masked(query: &str, shown: &[String]) -> String {
+/// A query with `*` for each value whose name is not known to be safe: no list could cover every credential.
+pub fn masked(query: &str, is_shown: impl Fn(&str) -> bool) -> String {
     let mut masked = String::with_capacity(query.len());
     for part in query.split_inclusive(['&', ';']) {
         let pair = part.trim_end_matches(['&', ';']);
         // The padding of a bare base64 token is no separator.
         let name = pair.trim_end_matches('=').split_once('=').map(|(name, _)| name);
-        let safe = shown.iter().any(|shown| shown == "*" || shown == name.unwrap_or(pair));
+        let safe = is_shown(name.unwrap_or(pair));
         match name {
             _ if safe || pair.is_empty() => masked += pair,
             Some(name) => masked.extend([name, "=*"]),
@@ -96,7 +97,7 @@ fn page(referer: &HeaderValue) -> Option<String> {
     Some(clipped(&format!("{}://{}{}", url.scheme()?, without_user(url.authority()?.as_str()), url.path())))
 }
 
-fn without_user(authority: &str) -> &str {
+pub fn without_user(authority: &str) -> &str {
     authority.rsplit_once('@').map_or(authority, |(_, host)| host)
 }
 
@@ -117,9 +118,9 @@ mod tests {
 
     #[test]
     fn only_listed_query_values_are_shown() {
-        let shown = ["page".to_owned()];
-        assert_eq!(masked("page=2&key=s&&s3cret&c2VjcmV0==&page=3;t=s", &shown), "page=2&key=*&&*&*&page=3;t=*");
-        assert_eq!(masked("key=s&x", &["*".into()]), "key=s&x");
+        let shown = |name: &str| name == "page";
+        assert_eq!(masked("page=2&key=s&&s3cret&c2VjcmV0==&page=3;t=s", shown), "page=2&key=*&&*&*&page=3;t=*");
+        assert_eq!(masked("key=s&x", |_| true), "key=s&x");
     }
 
     #[test]

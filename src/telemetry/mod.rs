@@ -11,6 +11,7 @@ mod requests;
 mod traces;
 
 pub use self::access::AccessLog;
+pub use self::exchange::{masked, without_user};
 pub use self::logs::start_logs;
 pub use self::metrics::Metrics;
 pub use self::observer::{Observation, Observer};

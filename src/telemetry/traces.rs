@@ -23,8 +23,6 @@ pub(super) struct Traces {
 
 impl Traces {
     pub fn start(settings: &TraceSettings) -> anyhow::Result<Self> {
-        // The exporter's client takes the process's default provider. An error means that one is set already.
-        drop(rustls::crypto::ring::default_provider().install_default());
         let exporter =
             opentelemetry_otlp::SpanExporter::builder().with_http().with_endpoint(&settings.url.0).build()?;
         let provider = SdkTracerProvider::builder()
