@@ -21,7 +21,7 @@ DEBIAN_PACKAGES = {
     "varnishd": "varnish",
     "wrk": "wrk",
 }
-OHA_VERSION = "1.17.0"
+OHA_VERSION = "1.12.1"
 
 
 def install(programs: Iterable[str]) -> None:
@@ -37,8 +37,8 @@ def install(programs: Iterable[str]) -> None:
         _run([*apt, "install", "-y", "--no-install-recommends", *packages])
     if "oha" in missing:
         # It speaks no TLS here, and builds sooner on the system's OpenSSL than on its default library.
-        features = ["--no-default-features", "--features", "native-tls", "--ignore-rust-version"]
-        _run(["cargo", "install", "oha", "--version", OHA_VERSION, *features, "--root", str(own)])
+        features = ["--no-default-features", "--features", "native-tls"]
+        _run(["cargo", "install", "oha", "--locked", "--version", OHA_VERSION, *features, "--root", str(own)])
 
 
 def build_seawall() -> Path:
