@@ -7,13 +7,18 @@ use http::header::AUTHORIZATION;
 use ipnet::IpNet;
 use serde::Deserialize;
 
-use super::Secret;
+use super::{Secret, values};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AdminSettings {
+    /// The address of the admin port: health checks, metrics, purges and the dashboard.
+    #[serde(deserialize_with = "values::address")]
     pub listen: SocketAddr,
+    /// Required as `Authorization: Bearer`. Without one, only loopback clients are served.
     pub token: Option<Secret>,
+    /// Networks that may send `PURGE` to the public port without the token.
+    #[serde(deserialize_with = "values::networks")]
     pub purge_from: Vec<IpNet>,
 }
 
