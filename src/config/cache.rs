@@ -12,6 +12,7 @@ pub struct CacheSettings {
     pub enabled: bool,
     #[serde(deserialize_with = "values::duration")]
     pub ttl: Duration,
+    #[serde(deserialize_with = "values::fraction")]
     pub jitter: f64,
     #[serde(deserialize_with = "values::duration")]
     pub stale_while_revalidate: Duration,

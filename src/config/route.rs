@@ -18,7 +18,7 @@ pub struct RouteSettings {
     pub host: Option<String>,
     /// `[origin]` with this route's own keys laid over it.
     pub origin: Option<OriginSettings>,
-    #[serde(deserialize_with = "values::some_duration")]
+    #[serde(deserialize_with = "values::some_positive_duration")]
     pub timeout: Option<Duration>,
     pub tags: Vec<String>,
     pub invalidates: Vec<String>,

@@ -1,1 +1,122 @@
-//! A stored reply.
+//! A stored reply, and whether it may be served now.
+
+mod encoding;
+mod head;
+mod pace;
+
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
+
+use bytes::Bytes;
+use http::StatusCode;
+use http::header::{ETAG, LAST_MODIFIED};
+
+pub use self::encoding::{MARK_LENGTH, Stored, Variants};
+pub use self::head::Head;
+pub use self::pace::Pace;
+use crate::clock::Millis;
+use crate::key::Url;
+use crate::ledger::{Ledger, Position, Standing, Subject};
+use crate::rules::{Encoding, Freshness};
+
+pub struct Entry {
+    pub about: About,
+    pub body: Bytes,
+    pub pace: Pace,
+    /// The ledger's head when `standing` was last worked out.
+    stamp: AtomicU64,
+    standing: AtomicU8,
+}
+
+/// All that is known of a reply once its head has come.
+#[derive(Clone, Debug, PartialEq)]
+pub struct About {
+    /// Random: tells this fetch from any other of the same key.
+    pub id: u64,
+    pub status: StatusCode,
+    pub head: Head,
+    /// One a line.
+    pub tags: Box<str>,
+    pub encoding: Encoding,
+    pub received: Millis,
+    pub freshness: Freshness,
+    /// How long the origin took.
+    pub took: Millis,
+    /// Where the fleet's log stood before the origin was called.
+    pub position: Option<Position>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Usability {
+    Fresh,
+    /// May be served while it is refreshed.
+    Stale,
+    /// May be served only if the origin cannot answer.
+    OnError,
+    /// Good only for its validators.
+    Expired,
+    Purged,
+}
+
+impl Entry {
+    pub fn new(about: About, body: Bytes, stamp: u64, standing: Standing) -> Self {
+        Self { about, body, pace: Pace::default(), stamp: stamp.into(), standing: (standing as u8).into() }
+    }
+
+    pub fn usability(&self, url: &Url, ledger: &Ledger, now: Millis) -> Usability {
+        let standing = self.standing(url, ledger);
+        let Freshness { while_revalidate, if_error, .. } = self.about.freshness;
+        let overdue = now - self.about.expires();
+        let within = |window| window > 0 && overdue < window;
+        match standing {
+            Standing::Purged => Usability::Purged,
+            Standing::Clear if overdue < 0 => Usability::Fresh,
+            _ if within(while_revalidate) => Usability::Stale,
+            _ if within(if_error) => Usability::OnError,
+            _ => Usability::Expired,
+        }
+    }
+
+    pub fn standing(&self, url: &Url, ledger: &Ledger) -> Standing {
+        let (head, stamp) = (ledger.head(), self.stamp.load(Ordering::Acquire));
+        if stamp < head {
+            let found = ledger.check(stamp, &self.about.subject(url));
+            self.standing.fetch_max(found as u8, Ordering::Relaxed);
+            self.stamp.fetch_max(head, Ordering::Release);
+        }
+        STANDINGS[usize::from(self.standing.load(Ordering::Relaxed))]
+    }
+
+    pub fn size(&self) -> usize {
+        self.about.head.bytes().len() + self.about.tags.len() + self.body.len()
+    }
+}
+
+impl About {
+    pub fn subject<'a>(&'a self, url: &'a Url) -> Subject<'a> {
+        Subject { url, tags: &self.tags, negative: self.freshness.negative }
+    }
+
+    pub fn age(&self, now: Millis) -> Millis {
+        (now - self.received).max(0) + self.freshness.age
+    }
+
+    pub fn expires(&self) -> Millis {
+        self.received + self.freshness.fresh_for
+    }
+
+    /// When the last stale window ends.
+    pub fn usable_until(&self) -> Millis {
+        self.expires() + self.freshness.while_revalidate.max(self.freshness.if_error)
+    }
+
+    /// Whether it could never be served without asking the origin first, as under `no-cache`.
+    pub fn came_expired(&self) -> bool {
+        self.freshness.fresh_for + self.freshness.while_revalidate <= 0
+    }
+
+    pub fn has_validator(&self) -> bool {
+        self.status.is_success() && (self.head.get(&ETAG).is_some() || self.head.get(&LAST_MODIFIED).is_some())
+    }
+}
+
+const STANDINGS: [Standing; 4] = [Standing::Clear, Standing::Doubted, Standing::SoftPurged, Standing::Purged];

@@ -36,6 +36,11 @@ pub fn is_credential_header(name: &HeaderName) -> bool {
     matches!(built_in(name.as_str()), BuiltIn::Credential)
 }
 
+/// Whether no setting can keep a header out of the key.
+pub fn always_selects(name: &HeaderName) -> bool {
+    matches!(built_in(name.as_str()), BuiltIn::Steering | BuiltIn::Ours)
+}
+
 /// The members of a comma-separated header, over all its lines.
 pub fn list_items<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a [u8]> + use<'a> {
     let items = headers.get_all(name).into_iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b','));

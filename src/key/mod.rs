@@ -12,7 +12,7 @@ use std::fmt;
 
 pub use self::coding::{Accepts, Coding};
 pub use self::cookies::kept_cookies;
-pub use self::headers::{Role, is_credential_header, list_items, role};
+pub use self::headers::{Role, always_selects, is_credential_header, list_items, role};
 pub use self::survey::{Caller, Credential, Material, Survey, credential_param};
 pub use self::url::{Url, normal_host};
 

@@ -1,1 +1,131 @@
-//! The memory tier.
+//! The memory tier, and the only user of moka.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use bytes::Bytes;
+use foldhash::fast::RandomState;
+use moka::sync::Cache;
+
+use crate::clock::Millis;
+use crate::entry::{Entry, Variants};
+use crate::key::Key;
+use crate::rules::Reason;
+
+/// Nothing here expires by itself: that would cost every hit a timer. Readers check, and `sweep` frees.
+pub struct Memory {
+    real: Cache<Key, Slot, RandomState>,
+    /// Negative entries and markers, apart so that a flood of unknown ids evicts nothing real.
+    small: Cache<Key, Slot, RandomState>,
+}
+
+#[derive(Clone)]
+pub enum Slot {
+    Entry(Arc<Entry>),
+    Variants(Arc<Until<Variants>>),
+    /// The last reply was not shareable, so requests need not wait for each other.
+    Unshareable(Arc<Until<Reason>>),
+    /// An entry's body in another coding, or `None` where that could not be made.
+    Rendition(Arc<Until<Option<Bytes>>>),
+}
+
+/// A value that is of use until some moment.
+pub struct Until<T> {
+    pub value: T,
+    end: AtomicI64,
+}
+
+impl Memory {
+    pub fn new(size: u64) -> Self {
+        let cache = |size| {
+            Cache::builder()
+                .max_capacity(size)
+                .weigher(|_, slot: &Slot| slot.weight())
+                .build_with_hasher(RandomState::default())
+        };
+        let small = size / SMALL_SHARE;
+        Self { real: cache(size - small), small: cache(small) }
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Slot> {
+        self.real.get(key).or_else(|| self.small.get(key))
+    }
+
+    pub fn put(&self, key: Key, slot: Slot) {
+        let (home, other) = if slot.is_small() { (&self.small, &self.real) } else { (&self.real, &self.small) };
+        home.insert(key, slot);
+        other.invalidate(&key);
+    }
+
+    pub fn remove(&self, key: &Key) {
+        self.real.invalidate(key);
+        self.small.invalidate(key);
+    }
+
+    /// Frees what is of no more use. It walks every entry, so keep it off the workers.
+    pub fn sweep(&self, now: Millis) {
+        for cache in [&self.real, &self.small] {
+            cache.iter().filter(|(_, slot)| slot.end() <= now).for_each(|(key, _)| cache.invalidate(&*key));
+        }
+    }
+
+    /// Entries and bytes held, after any evictions that are due.
+    pub fn usage(&self) -> (u64, u64) {
+        self.real.run_pending_tasks();
+        self.small.run_pending_tasks();
+        (self.real.entry_count() + self.small.entry_count(), self.real.weighted_size() + self.small.weighted_size())
+    }
+}
+
+impl Slot {
+    /// When it stops being of use.
+    pub fn end(&self) -> Millis {
+        match self {
+            Self::Entry(entry) if entry.about.has_validator() => {
+                entry.about.usable_until().max(entry.about.expires().max(entry.about.received) + KEPT_FOR_VALIDATORS)
+            }
+            Self::Entry(entry) => entry.about.usable_until(),
+            Self::Variants(variants) => variants.end(),
+            Self::Unshareable(marker) => marker.end(),
+            Self::Rendition(rendition) => rendition.end(),
+        }
+    }
+
+    fn is_small(&self) -> bool {
+        match self {
+            Self::Entry(entry) => entry.about.freshness.negative,
+            Self::Unshareable(_) => true,
+            Self::Variants(_) | Self::Rendition(_) => false,
+        }
+    }
+
+    fn weight(&self) -> u32 {
+        let size = match self {
+            Self::Entry(entry) => entry.size(),
+            Self::Variants(variants) => variants.value.names.iter().map(|name| 32 + name.as_str().len()).sum(),
+            Self::Unshareable(_) => 0,
+            Self::Rendition(rendition) => rendition.value.as_ref().map_or(0, Bytes::len),
+        };
+        u32::try_from(size + OVERHEAD).unwrap_or(u32::MAX)
+    }
+}
+
+impl<T> Until<T> {
+    pub fn new(value: T, end: Millis) -> Arc<Self> {
+        Arc::new(Self { value, end: end.into() })
+    }
+
+    pub fn end(&self) -> Millis {
+        self.end.load(Ordering::Relaxed)
+    }
+
+    pub fn extend(&self, end: Millis) {
+        self.end.fetch_max(end, Ordering::Relaxed);
+    }
+}
+
+/// Negative entries and markers get one part in this many.
+const SMALL_SHARE: u64 = 32;
+/// What moka's and our own bookkeeping take for each entry.
+const OVERHEAD: usize = 560;
+const KEPT_FOR_VALIDATORS: Millis = 10 * 60 * 1000;

@@ -1,1 +1,181 @@
-//! Entries and their leases.
+//! Entries and their leases. All the keys of one URL share a cluster slot.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use fred::clients::{Client, WithOptions};
+use fred::interfaces::{KeysInterface, SetsInterface};
+use fred::types::Value;
+use fred::types::scripts::Script;
+
+use super::connection::{Connection, RedisError};
+use crate::clock::Millis;
+use crate::key::{Digest, Key, Url};
+use crate::ledger::{decoded, site};
+
+pub struct Entries {
+    connection: Connection,
+    namespace: Arc<str>,
+    claim: Script,
+    renew: Script,
+    release: Script,
+}
+
+/// Where one URL's keys live.
+pub struct Shelf {
+    prefix: String,
+}
+
+pub enum Claimed {
+    Value(Bytes),
+    Won,
+    Busy,
+    /// The last holder, a moment ago, ended without an entry.
+    Ended(Ending),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Failed,
+    Unshareable,
+    /// The reply was fine, but Redis does not have it.
+    Unstored,
+}
+
+/// What a fill leaves in Redis.
+pub struct Deposit {
+    pub key: Key,
+    pub value: Bytes,
+    pub life: Millis,
+    pub site: u128,
+    /// The primary key and what stands under it, where `key` is a variant's.
+    pub variants: Option<(Key, Bytes)>,
+}
+
+impl Entries {
+    pub fn new(connection: Connection, namespace: &str) -> Self {
+        Self {
+            connection,
+            namespace: namespace.into(),
+            claim: Script::from_lua(include_str!("lua/claim.lua")),
+            renew: Script::from_lua(include_str!("lua/renew.lua")),
+            release: Script::from_lua(include_str!("lua/release.lua")),
+        }
+    }
+
+    /// Each message on it is the last four hex digits of a key whose lease has ended.
+    pub fn wake_channel(namespace: &str) -> String {
+        format!("{namespace}:wake")
+    }
+
+    pub fn shelf(&self, url: &Url) -> Shelf {
+        Shelf { prefix: format!("{}:{{{}}}:", self.namespace, Digest::of(&decoded(&url.target))) }
+    }
+
+    pub async fn claim(
+        &self,
+        shelf: &Shelf,
+        key: Key,
+        rejected: &[u8],
+        token: &str,
+        life: Millis,
+    ) -> Result<Claimed, RedisError> {
+        let args = vec![Bytes::copy_from_slice(rejected).into(), token.into(), life.into()];
+        let (kind, value): (u8, Bytes) =
+            self.connection.eval(&self.claim, vec![shelf.entry(key), shelf.lease(key)], args).await?;
+        Ok(match kind {
+            0 => Claimed::Value(value),
+            1 => Claimed::Won,
+            2 => Claimed::Busy,
+            _ => Claimed::Ended(ENDINGS.into_iter().find(|ending| value == ending.word()).unwrap_or(Ending::Unstored)),
+        })
+    }
+
+    pub async fn renew(&self, shelf: &Shelf, key: Key, token: &str, life: Millis) -> Result<(), RedisError> {
+        self.connection.eval(&self.renew, vec![shelf.lease(key)], vec![token.into(), life.into()]).await
+    }
+
+    pub async fn release(
+        &self,
+        shelf: &Shelf,
+        leased: Key,
+        token: &str,
+        outcome: Result<Deposit, Ending>,
+    ) -> Result<(), RedisError> {
+        let mut keys = vec![shelf.lease(leased), shelf.index()];
+        let mut args: Vec<Value> = vec![token.into(), Self::wake_channel(&self.namespace).into()];
+        match outcome {
+            Ok(Deposit { key, value, life, site, variants }) => {
+                let (primary, variants) = variants.unzip();
+                keys.extend([key].into_iter().chain(primary).map(|key| shelf.entry(key)));
+                let member = format!("{}{key}", site_mark(site));
+                args.extend(["".into(), value.into(), life.into(), member.into(), variants.unwrap_or_default().into()]);
+            }
+            Err(ending) => {
+                keys.push(shelf.entry(leased));
+                args.push(ending.word().into());
+            }
+        }
+        self.connection.eval(&self.release, keys, args).await
+    }
+
+    pub async fn get(&self, shelf: &Shelf, key: Key) -> Result<Option<Bytes>, RedisError> {
+        let key = &shelf.entry(key);
+        self.connection
+            .run_on(key.as_bytes(), self.connection.timeout(), |redis| async move { redis.get(key).await })
+            .await
+    }
+
+    pub async fn get_from_replica(&self, shelf: &Shelf, key: Key) -> Option<Bytes> {
+        self.connection.get_from_replica(shelf.entry(key)).await
+    }
+
+    /// Deletes the variants of a URL that its index lists. It is the ledger that makes them invalid.
+    pub async fn free(&self, url: &Url<'_>) -> Result<(), RedisError> {
+        let (shelf, timeout) = (self.shelf(url), self.connection.timeout());
+        let index = &shelf.index();
+        let list = |redis: WithOptions<Client>| async move { redis.smembers(index).await };
+        let members: Vec<String> = self.connection.run_on(index.as_bytes(), timeout, list).await?;
+        let wanted = if url.host.is_empty() { String::new() } else { site_mark(site(&url.host)) };
+        let ours = members.iter().filter(|member| member.starts_with(&wanted));
+        let mut keys: Vec<_> = ours.filter_map(|member| member.get(8..)).map(|key| shelf.entry(key)).collect();
+        if keys.len() == members.len() {
+            keys.push(index.clone());
+        }
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let keys = &keys;
+        self.connection.run_on(index.as_bytes(), timeout, |redis| async move { redis.unlink(keys.clone()).await }).await
+    }
+}
+
+impl Shelf {
+    fn entry(&self, key: impl std::fmt::Display) -> fred::types::Key {
+        format!("{}e:{key}", self.prefix).into()
+    }
+
+    fn lease(&self, key: Key) -> fred::types::Key {
+        format!("{}l:{key}", self.prefix).into()
+    }
+
+    fn index(&self) -> fred::types::Key {
+        format!("{}v", self.prefix).into()
+    }
+}
+
+impl Ending {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Failed => "!failed",
+            Self::Unshareable => "!unshareable",
+            Self::Unstored => "!unstored",
+        }
+    }
+}
+
+fn site_mark(site: u128) -> String {
+    format!("{:08x}", site as u32)
+}
+
+const ENDINGS: [Ending; 3] = [Ending::Failed, Ending::Unshareable, Ending::Unstored];

@@ -1,0 +1,149 @@
+//! Takes records to the log, and waits until the fleet has applied them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::{COHERENCE, Invalidator};
+use crate::clock::{Millis, duration};
+use crate::ledger::Record;
+use crate::redis::log::{Log, Member, Snapshot};
+
+/// How far a write or a purge has got. It has always been applied on this node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    pub applied: usize,
+    /// Live nodes, as far as is known.
+    pub nodes: usize,
+    /// Why some node may not have applied it yet.
+    pub pending: Option<Pending>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Pending {
+    #[error("Redis is away; other nodes will apply it when Redis returns")]
+    RedisAway,
+    #[error("the fleet has only just formed, so a node may not have registered yet")]
+    NewEpoch,
+    #[error("a node has not answered in time; it will apply it when it catches up")]
+    NodeBehind,
+}
+
+impl Invalidator {
+    /// Applies records on every node, waiting for at most `wait`. A `strict` one also outwaits coherence leases.
+    pub async fn publish(&self, records: Vec<Record>, wait: Duration, strict: bool) -> Delivery {
+        self.metrics.purges.inc();
+        if !self.is_shared || records.is_empty() {
+            self.apply(&records, None);
+            return Delivery { applied: 1, nodes: 1, pending: None };
+        }
+        let started = Instant::now();
+        let records: Arc<[Record]> = records.into();
+        let (ticket, receipt) = self.change_outbox(|outbox| outbox.push(records.clone(), self.clock.now()));
+        let patience = if strict { wait.max(duration(COHERENCE)) } else { wait };
+        let appended = match self.is_following() || self.has_redis() {
+            true => timeout_at(started + patience, receipt).await.ok().and_then(Result::ok),
+            false => None,
+        };
+        let delivery = match appended {
+            Some(append) => self.await_members(&append, started + wait, strict).await,
+            None => {
+                let nodes = self.members.lock().listed.len().max(1);
+                Delivery { applied: 1, nodes, pending: Some(Pending::RedisAway) }
+            }
+        };
+        if self.change_outbox(|outbox| outbox.owe(ticket)) {
+            self.apply(&records, None);
+        }
+        if delivery.pending.is_none() {
+            self.metrics.purge_lag.observe(started.elapsed().as_secs_f64());
+        }
+        delivery
+    }
+
+    async fn await_members(&self, append: &Snapshot, deadline: Instant, strict: bool) -> Delivery {
+        let answered = Instant::now();
+        let lease_end = |heard: Millis| answered + duration(heard + COHERENCE - append.now);
+        let is_settling = append.now - append.born < SETTLING;
+        // Nodes that have not registered in a new epoch cannot be asked, so they are given time instead.
+        let mut earliest = if is_settling { deadline } else { answered };
+        if strict {
+            earliest = earliest.max(lease_end(append.born));
+        }
+        loop {
+            let heard = self.heard.notified();
+            let now = Instant::now();
+            let until = {
+                let members = self.members.lock();
+                let patience = |member: &Member| {
+                    let usual = if members.is_lagging(member.node) { answered } else { deadline };
+                    if strict { usual.max(lease_end(member.heard)) } else { usual }
+                };
+                let behind = append.members.iter().filter(|member| !members.has_applied(member.node, append));
+                behind.map(patience).fold(earliest, Instant::max)
+            };
+            if until <= now {
+                break;
+            }
+            if now - answered >= POLL {
+                self.poll.notify_one();
+            }
+            let _or_time_to_poll = timeout((until - now).min(POLL), heard).await;
+        }
+
+        let mut members = self.members.lock();
+        let others = || append.members.iter().map(|member| member.node).filter(|node| *node != self.name);
+        let behind: Vec<_> = others().filter(|node| !members.has_applied(*node, append)).collect();
+        // A wait that the caller cut short says nothing about a node.
+        if deadline >= answered + POLL {
+            behind.iter().for_each(|node| members.note_missed(*node, append));
+        }
+        let nodes = others().count() + 1;
+        let pending = if is_settling { Some(Pending::NewEpoch) } else { behind.first().map(|_| Pending::NodeBehind) };
+        Delivery { applied: nodes - behind.len(), nodes, pending }
+    }
+
+    /// Appends what waits in the outbox. Records that arrive during one round trip share the next.
+    pub(super) async fn send(&self, log: &Log) {
+        let mut session = None;
+        loop {
+            let next = {
+                let outbox = self.outbox.lock();
+                outbox.first_unsent().zip(outbox.next_batch())
+            };
+            let Some((first, (records, last))) = next else {
+                self.unsent.notified().await;
+                continue;
+            };
+            log.connection().up().await;
+            let (current, cursor) = (log.connection().session(), *self.cursor.lock());
+            match log.append(cursor, current != session, &records, last).await {
+                Ok(append) => {
+                    session = current;
+                    self.members.lock().update(&append);
+                    self.change_outbox(|outbox| outbox.mark_sent(first..=last, &Arc::new(append), self.clock.now()));
+                }
+                Err(_) => sleep(RETRY).await,
+            }
+        }
+    }
+
+    /// Asks Redis how far the members have got while someone waits, as pub/sub may drop their acknowledgements.
+    pub(super) async fn poll_members(&self, log: &Log) {
+        loop {
+            self.poll.notified().await;
+            let cursor = *self.cursor.lock();
+            if let Ok(snapshot) = log.report(cursor, true, None, &[]).await {
+                self.members.lock().update(&snapshot);
+                self.heard.notify_waiters();
+            }
+            sleep(POLL).await;
+        }
+    }
+}
+
+/// How long the nodes are given to register in a new epoch.
+const SETTLING: Millis = 1000;
+const POLL: Duration = Duration::from_millis(25);
+const RETRY: Duration = Duration::from_millis(50);
