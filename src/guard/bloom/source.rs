@@ -1,0 +1,94 @@
+//! Builds a filter's bits from a file, a URL or a Redis set.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use http::{HeaderMap, StatusCode};
+use reqwest::redirect::Policy;
+use tokio::task::spawn_blocking;
+
+use super::bits::Bits;
+use super::id::{self, LONGEST_LIST};
+use crate::config::{BloomSettings, Source};
+use crate::guard::list;
+use crate::redis::filters::SharedFilter;
+
+pub async fn build(settings: &BloomSettings, shared: Option<&SharedFilter>) -> anyhow::Result<Bits> {
+    let (field, rate) = (settings.field.clone(), settings.false_positive_rate);
+    let building = match settings.source.clone() {
+        Source::File(path) => spawn_blocking(move || from_list(&list::read_file(&path, LONGEST_LIST)?, &field, rate)),
+        Source::Url(url) => {
+            let list = download(&url, &settings.headers.0).await?;
+            spawn_blocking(move || from_list(&list, &field, rate))
+        }
+        Source::RedisSet(set) => {
+            let digests = scan(shared.context("there is no [redis]")?, &set).await?;
+            spawn_blocking(move || Ok(Bits::of(&digests, rate)))
+        }
+    };
+    building.await?
+}
+
+/// The bits for the ids in a list. `field` names their column or JSON field, where there are several.
+pub fn from_list(list: &[u8], field: &str, false_positive_rate: f64) -> anyhow::Result<Bits> {
+    Ok(Bits::of(&id::read(list, field)?, false_positive_rate))
+}
+
+async fn download(url: &str, headers: &HeaderMap) -> anyhow::Result<Vec<u8>> {
+    let request = spawn_blocking(client).await??.get(url).headers(headers.clone());
+    let mut reply = request.send().await.map_err(reqwest::Error::without_url)?;
+    ensure!(reply.status() == StatusCode::OK, "it answered {}", reply.status());
+    list::ensure_within(reply.content_length().unwrap_or(0).try_into()?, LONGEST_LIST)?;
+    let mut list = Vec::new();
+    while let Some(chunk) = reply.chunk().await.map_err(reqwest::Error::without_url)? {
+        list::ensure_within(list.len() + chunk.len(), LONGEST_LIST)?;
+        list.extend_from_slice(&chunk);
+    }
+    Ok(list)
+}
+
+#[expect(deprecated, reason = "ring is the one provider that this build has")]
+fn client() -> anyhow::Result<reqwest::Client> {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    let tls = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    // The request's headers may be credentials, so they go to no other server.
+    let redirects = Policy::custom(|attempt| match attempt.previous() {
+        all @ [first, ..] if all.len() <= MOST_REDIRECTS && first.origin() == attempt.url().origin() => {
+            attempt.follow()
+        }
+        _ => attempt.stop(),
+    });
+    let client = reqwest::Client::builder().tls_backend_preconfigured(tls).redirect(redirects).no_proxy();
+    Ok(client
+        .user_agent("seawall")
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(STALL_TIMEOUT)
+        .timeout(TIMEOUT)
+        .build()?)
+}
+
+async fn scan(shared: &SharedFilter, set: &str) -> anyhow::Result<Vec<u64>> {
+    let (mut digests, mut cursor) = (Vec::new(), 0);
+    loop {
+        let (next, members) = shared.members(set, cursor).await?;
+        for member in members {
+            // Clients that store JSON keep the quotes of a string.
+            id::push(&mut digests, list::bare(&String::from_utf8_lossy(&member)))?;
+        }
+        if next == 0 {
+            ensure!(!digests.is_empty(), "the set is empty, or does not exist");
+            return Ok(digests);
+        }
+        cursor = next;
+    }
+}
+
+const MOST_REDIRECTS: usize = 5;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(600);
