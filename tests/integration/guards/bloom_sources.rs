@@ -1,0 +1,106 @@
+//! Where a Bloom filter's ids come from, and what happens when they do not.
+
+use super::shop::*;
+use crate::support::*;
+
+#[tokio::test]
+async fn every_id_passes_until_the_filter_has_loaded() {
+    let shop = Shop::listing("").await;
+    shop.list(503, "");
+    let node = Node::start(&shop.origin, &shop.route("")).await;
+    node.logged("letting every id through").await;
+    assert!(knows(&node, "8").await);
+    shop.list(200, "7");
+    loaded(&node).await;
+    assert!(knows(&node, "7").await && !knows(&node, "8").await);
+}
+
+#[tokio::test]
+async fn a_source_that_fails_or_comes_back_empty_keeps_the_old_filter() {
+    let shop = Shop::listing("7").await;
+    let node = Node::start(&shop.origin, &shop.route("rebuild = '1s'")).await;
+    loaded(&node).await;
+    for (status, list, cause) in [(500, "8", "answered 500"), (200, "[]", "no ids"), (200, "<h1>Sign in</h1>", "HTML")]
+    {
+        shop.list(status, list);
+        node.logged(cause).await;
+        assert!(knows(&node, "7").await && !knows(&node, "8").await, "{cause}");
+    }
+    shop.list(200, "8");
+    learns(&node, "8").await;
+    assert!(!knows(&node, "7").await);
+}
+
+#[tokio::test]
+async fn a_rebuild_leaves_no_gap_and_loses_no_id_made_meanwhile() {
+    let shop = Shop::listing("7").await;
+    let node = Node::start(&shop.origin, &shop.route("rebuild = '1s'")).await;
+    loaded(&node).await;
+    shop.listing.close();
+    shop.list(200, "7\n9");
+    let before = shop.listings();
+    // A call that was being answered as the gate closed would never be followed by another.
+    let held = tokio::time::timeout(std::time::Duration::from_secs(5), async {
+        eventually("a rebuild is under way", async || shop.listings() > before).await;
+    });
+    held.await.ok();
+    node.ask("PUT", "/shops/8").await;
+    assert!(!knows(&node, "9").await);
+    shop.listing.open();
+    eventually("the new filter is in use", async || {
+        assert!(knows(&node, "7").await && knows(&node, "8").await && !knows(&node, "10").await);
+        knows(&node, "9").await
+    })
+    .await;
+    assert!(knows(&node, "8").await);
+}
+
+#[tokio::test]
+async fn a_file_is_found_beside_the_settings_and_read_again_when_it_changes() {
+    let shop = Shop::listing("").await;
+    let saved = "\u{feff}Our shops\r\n\r\nName;ID\r\n\"Tea; cake\";7\r\n";
+    let node = Setup::new(&route("ids.csv", "")).origin(&shop.origin).file("ids.csv", saved).start().await;
+    node.until("seawall_bloom_ids", 1).await;
+    assert!(knows(&node, "7").await && !knows(&node, "8").await);
+    std::fs::write(node.path("ids.csv"), gzip("[8]")).unwrap();
+    learns(&node, "8").await;
+    assert!(!knows(&node, "7").await);
+}
+
+#[tokio::test]
+async fn a_redis_set_is_read_whole_and_one_that_vanishes_keeps_the_old_filter() {
+    let (redis, shop) = (Redis::start().await, Shop::listing("").await);
+    redis.command(&(1..=5000).fold("SADD shop:ids".to_owned(), |line, id| format!("{line} {id}"))).await;
+    let node = Node::joined(&shop.origin, redis.url(), &route("redis-set://shop:ids", "rebuild = '1s'")).await;
+    node.until("seawall_bloom_ids", 5000).await;
+    redis.command("DEL shop:ids").await;
+    node.logged("the set is empty").await;
+    assert!(knows(&node, "1").await && knows(&node, "5000").await && !knows(&node, "5001").await);
+}
+
+#[tokio::test]
+async fn a_source_gets_its_credentials_and_neither_the_log_nor_another_server_does() {
+    let elsewhere = Origin::counting().await;
+    let target = elsewhere.url();
+    let source = Origin::answering(move |_| Reply::status(302).header("location", &target)).await;
+    let toml = route(&format!("{}/ids?token=hunter2", source.url()), "headers = { X-Api-Key = 'hunter3' }");
+    let node = Node::start(&source, &toml).await;
+    node.logged("answered 302").await;
+    assert_eq!(source.last_call().header("x-api-key"), "hunter3");
+    source.stop().await;
+    node.logged("error sending request").await;
+    assert_eq!(elsewhere.total(), 0);
+    assert!(!node.log().contains("hunter"), "{}", node.log());
+}
+
+#[tokio::test]
+async fn a_list_past_the_size_limit_is_refused_while_clients_are_served() {
+    let announced = Origin::answering(|_| Reply::raw("HTTP/1.1 200 OK\r\ncontent-length: 9000000000\r\n\r\n7\n")).await;
+    let shop = Shop::listing("").await;
+    let packed = gzip(vec![b'7'; 1 << 20]).repeat(513);
+    for source in [&announced.url(), "ids.gz"] {
+        let node = Setup::new(&route(source, "")).origin(&shop.origin).file("ids.gz", &packed).start().await;
+        node.logged("larger than the limit of 512").await;
+        assert!(knows(&node, "8").await);
+    }
+}
