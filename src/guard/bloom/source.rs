@@ -1,16 +1,16 @@
 //! Builds a filter's bits from a file, a URL or a Redis set.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use http::{HeaderMap, StatusCode};
 use reqwest::redirect::Policy;
+use rustls::RootCertStore;
 use tokio::task::spawn_blocking;
 
 use super::bits::Bits;
 use super::id::{self, LONGEST_LIST};
-use crate::config::{BloomSettings, Source};
+use crate::config::{BloomSettings, Source, pem};
 use crate::guard::list;
 use crate::redis::filters::SharedFilter;
 
@@ -36,7 +36,9 @@ pub fn from_list(list: &[u8], field: &str, false_positive_rate: f64) -> anyhow::
 }
 
 async fn download(url: &str, headers: &HeaderMap) -> anyhow::Result<Vec<u8>> {
-    let request = spawn_blocking(client).await??.get(url).headers(headers.clone());
+    let url = reqwest::Url::parse(url)?;
+    let is_plain = url.scheme() == "http";
+    let request = spawn_blocking(move || client(is_plain)).await??.get(url).headers(headers.clone());
     let mut reply = request.send().await.map_err(reqwest::Error::without_url)?;
     ensure!(reply.status() == StatusCode::OK, "it answered {}", reply.status());
     list::ensure_within(reply.content_length().unwrap_or(0).try_into()?, LONGEST_LIST)?;
@@ -48,11 +50,9 @@ async fn download(url: &str, headers: &HeaderMap) -> anyhow::Result<Vec<u8>> {
     Ok(list)
 }
 
-#[expect(deprecated, reason = "ring is the one provider that this build has")]
-fn client() -> anyhow::Result<reqwest::Client> {
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let tls = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+fn client(is_plain: bool) -> anyhow::Result<reqwest::Client> {
+    let roots = if is_plain { RootCertStore::empty() } else { pem::authorities("SSL_CERT_FILE", None)? };
+    let tls = rustls::ClientConfig::builder_with_provider(pem::provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();
