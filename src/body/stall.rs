@@ -24,6 +24,10 @@ impl StallTimer {
         Self { limit, timer: None, waiting: false }
     }
 
+    pub fn restart(&mut self) {
+        self.waiting = false;
+    }
+
     /// Passes on the result of polling a body, or [`Stalled`] once it has been pending for too long.
     pub fn check<T>(
         &mut self,

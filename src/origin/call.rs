@@ -89,10 +89,11 @@ impl Call<'_> {
             Some(subject) => origin.breaker.succeeded(subject),
             None => {}
         }
-        let accepted_upload = upload.filter(|_| reply.status().is_success()).inspect(|upload| upload.release());
-        let upload_grace = accepted_upload.map(|_| limit);
+        let upload = upload.filter(|_| reply.status().is_success()).inspect(|upload| upload.release());
         let stall = StallTimer::new((!self.long_poll && !is_endless(reply.headers())).then_some(limit));
-        Ok(reply.map(|body| Download { body, link: Some(link), pool, stall, upload_grace, first: None }.into_body()))
+        Ok(reply.map(|body| {
+            Download { body, link: Some(link), pool, stall, upload, timeout: limit, first: None }.into_body()
+        }))
     }
 
     /// A place under the cap, and the time spent in the queue for it.

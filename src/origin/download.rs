@@ -1,6 +1,6 @@
 //! A reply's body on its way from the origin. It drives its connection, and gives it back at the end.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -8,8 +8,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body::{Body as _, Frame, SizeHint};
 use hyper::body::Incoming;
+use tokio::time::Instant;
 
 use super::pool::{Link, Pool};
+use super::upload::Upload;
 use crate::body::{Body, BodyError, StallTimer};
 
 pub struct Download {
@@ -17,8 +19,9 @@ pub struct Download {
     pub link: Option<Link>,
     pub pool: Arc<Pool>,
     pub stall: StallTimer,
-    /// How long an upload may go on after a reply that accepted it.
-    pub upload_grace: Option<Duration>,
+    /// An upload that this reply accepted, and that may outlast it.
+    pub upload: Option<Arc<Upload>>,
+    pub timeout: Duration,
     /// Taken to see whether the whole body had come with the head.
     pub first: Option<Result<Frame<Bytes>, BodyError>>,
 }
@@ -48,13 +51,13 @@ impl Download {
         if !link.is_ready() {
             link.work();
         }
-        match self.upload_grace {
-            Some(grace) if !link.is_ready() => {
-                let pool = self.pool.clone();
-                tokio::spawn(tokio::time::timeout(grace, async move {
-                    link.finish_upload().await;
+        match self.upload.take() {
+            Some(upload) if !link.is_ready() => {
+                let (pool, limit) = (self.pool.clone(), self.timeout);
+                tokio::spawn(async move {
+                    upload.accompany(pin!(link.finish_upload()), None, Instant::now() + limit, limit).await;
                     pool.put_back(link);
-                }));
+                });
             }
             _ => self.pool.put_back(link),
         }
@@ -66,7 +69,10 @@ impl http_body::Body for Download {
     type Error = BodyError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
-        let Self { body, link, stall, first, .. } = &mut *self;
+        let Self { body, link, stall, first, upload, .. } = &mut *self;
+        if upload.as_ref().is_some_and(|upload| upload.is_under_way()) {
+            stall.restart();
+        }
         let polled = match (first.take(), link) {
             (Some(first), _) => Poll::Ready(Some(first)),
             (None, Some(Link::Http1(link))) => {

@@ -15,6 +15,7 @@ use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 
 use super::dial::Stream;
+use super::hangup::HearOut;
 use crate::body::Body;
 
 pub struct Http1 {
@@ -40,7 +41,7 @@ impl Http1 {
             .max_header_size(MAX_HEAD_BYTES)
             .allow_spaces_after_header_name_in_responses(true)
             .allow_obsolete_multiline_headers_in_responses(true)
-            .handshake(TokioIo::new(stream))
+            .handshake(TokioIo::new(HearOut::new(stream)))
             .await?;
         let relay = Arc::<Relay>::default();
         let connection = Box::pin(connection.with_upgrades().fuse());

@@ -13,6 +13,7 @@ mod error;
 mod exchange;
 mod forward;
 mod gate;
+mod hangup;
 mod http1;
 mod http2;
 mod pool;

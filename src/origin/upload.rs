@@ -78,16 +78,16 @@ impl Upload {
         state.held.take().into_iter().for_each(Waker::wake);
     }
 
-    /// Awaits the reply's head. The time-out runs, and the call holds its place, only while we wait for the origin.
+    /// Awaits the origin's answer. The time-out runs, and the call holds its place, only while we wait for the origin.
     pub async fn accompany<F: Future>(
         &self,
-        mut head: Pin<&mut F>,
+        mut answer: Pin<&mut F>,
         mut permit: Option<Permit<'_>>,
         mut deadline: Instant,
         limit: Duration,
     ) -> Option<F::Output> {
         while Instant::now() < deadline {
-            if let Ok(outcome) = timeout(LOOK_EVERY, head.as_mut()).await {
+            if let Ok(outcome) = timeout(LOOK_EVERY, answer.as_mut()).await {
                 return Some(outcome);
             }
             let stage = self.look();
@@ -101,7 +101,12 @@ impl Upload {
             }
         }
         permit.iter_mut().for_each(Permit::step_in);
-        timeout_at(deadline, head).await.ok()
+        timeout_at(deadline, answer).await.ok()
+    }
+
+    /// Whether it has moved since the last look, or waits for its client.
+    pub fn is_under_way(&self) -> bool {
+        matches!(self.look(), Stage::Moving | Stage::AwaitingClient)
     }
 
     fn look(&self) -> Stage {

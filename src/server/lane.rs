@@ -73,14 +73,16 @@ impl<H: Handler> Lane<H> {
                     None => break,
                 },
                 Some(()) = self.reap() => {}
-                _ = sweeps.tick() => self.sweep(),
+                _ = sweeps.tick() => self.sweep(self.load.crowded.swap(false, Relaxed)),
             }
         }
         // Closing a connection between two requests could lose the second. Busy clients are told in a reply first.
         self.watched.values().for_each(|watched| watched.activity.announce_close());
         let _ = timeout(LAST_CALL, self.reap_all()).await;
         self.watched.values().for_each(|watched| watched.activity.drain());
-        self.reap_all().await;
+        while timeout(SWEEP, self.reap_all()).await.is_err() {
+            self.sweep(true);
+        }
     }
 
     fn start(&mut self, Arrival { stream, from, place }: Arrival) {
@@ -95,8 +97,7 @@ impl<H: Handler> Lane<H> {
         self.watched.insert(task.id(), Watched { activity, patience: Patience::default(), task, _place: place });
     }
 
-    fn sweep(&mut self) {
-        let crowded = self.load.crowded.swap(false, Relaxed);
+    fn sweep(&mut self, crowded: bool) {
         for Watched { activity, patience, task, .. } in self.watched.values_mut() {
             match patience.judge(activity.snapshot(), &self.shared.settings, crowded) {
                 Verdict::Keep => {}

@@ -23,7 +23,7 @@ pub enum Verdict {
 }
 
 impl Patience {
-    /// `crowded`: new connections are being turned away, so those that do nothing should make room.
+    /// `crowded`: new connections are turned away, or the node is stopping, so those that do nothing should go.
     pub fn judge(&mut self, now: Snapshot, settings: &ServerSettings, crowded: bool) -> Verdict {
         let working = now.busy || now.requests != self.requests;
         self.requests = now.requests;
@@ -34,7 +34,8 @@ impl Patience {
             self.written = now.written;
         }
         let at_most = if crowded { CROWDED_TIMEOUT } else { Duration::MAX };
-        let stalled = outlasts(&mut self.stalled, stalled, settings.stall_timeout);
+        let to_close = if crowded && !now.blocked { CROWDED_CLOSE } else { Duration::MAX };
+        let stalled = outlasts(&mut self.stalled, stalled, settings.stall_timeout.min(to_close));
         let slow_head = outlasts(&mut self.in_head, now.in_head && !working, settings.head_timeout.min(at_most));
         let idle = outlasts(&mut self.idle, !working, settings.idle_timeout.min(at_most));
         if stalled {
@@ -57,6 +58,8 @@ fn outlasts(lasted: &mut Duration, holds: bool, limit: Duration) -> bool {
 
 pub const SWEEP: Duration = Duration::from_secs(1);
 const CROWDED_TIMEOUT: Duration = Duration::from_secs(2);
+/// Some idle HTTP/2 clients do not read their socket, and so never answer a GOAWAY.
+const CROWDED_CLOSE: Duration = Duration::from_secs(5);
 
 #[cfg(test)]
 mod tests {
@@ -73,6 +76,12 @@ mod tests {
     fn an_idle_connection_gets_its_full_time_unless_room_is_short() {
         assert_eq!(fate(false, |_| Snapshot::default()), Some((75, Verdict::Drain)));
         assert_eq!(fate(true, |_| Snapshot::default()), Some((2, Verdict::Drain)));
+    }
+
+    #[test]
+    fn a_client_that_ignores_the_request_to_close_is_closed() {
+        let deaf = |_| Snapshot { draining: true, ..Snapshot::default() };
+        assert_eq!([false, true].map(|crowded| fate(crowded, deaf).unwrap().0), [60, 5]);
     }
 
     #[test]

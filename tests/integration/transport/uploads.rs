@@ -1,5 +1,7 @@
 //! Request bodies: streamed, slow, broken, or announced with `Expect`.
 
+use tokio::io::AsyncReadExt;
+
 use super::UNCACHED;
 use super::wire::{Puppet, Wire};
 use crate::support::*;
@@ -65,17 +67,6 @@ async fn an_early_refusal_reaches_a_client_that_sends_everything_before_it_reads
 }
 
 #[tokio::test]
-async fn an_upload_goes_on_after_an_early_acceptance() {
-    let (origin, node) = Puppet::behind("").await;
-    let mut client = Wire::asking(&node, "PUT /", CHUNKED).await;
-    let mut served = origin.called().await;
-    served.answer("accepted").await;
-    client.until("accepted").await;
-    client.send("4\r\nlate\r\n0\r\n\r\n").await;
-    served.until("late\r\n0\r\n\r\n").await;
-}
-
-#[tokio::test]
 async fn slow_uploads_neither_time_out_nor_use_up_the_origin() {
     let origin = Origin::answering(|call| Reply::ok(call.body.len().to_string())).await;
     let node = Node::start(&origin, "origin = { timeout = '2s', max_concurrency = 1 }").await;
@@ -120,4 +111,41 @@ async fn an_origin_that_stops_reading_times_out() {
     let _served = origin.called().await;
     client.send(vec![0; 100_000_000]).await;
     assert_eq!(client.status().await, 504);
+}
+
+#[tokio::test]
+async fn a_refusal_is_heard_even_when_the_origin_hangs_up_on_the_upload() {
+    let (origin, node) = Puppet::behind("").await;
+    for _ in 0..40 {
+        let mut client = Wire::asking(&node, "PUT /", "content-length: 8000000\r\n").await;
+        let refuse = async {
+            let mut served = origin.called().await;
+            served.0.read_exact(&mut vec![0; 500_000]).await.unwrap();
+            served.send("HTTP/1.1 413 Too Large\r\ncontent-length: 7\r\n\r\ntoo big").await;
+        };
+        tokio::join!(client.send(vec![0; 8_000_000]), refuse);
+        assert_eq!(client.status().await, 413);
+        client.until("too big").await;
+    }
+}
+
+#[tokio::test]
+async fn a_slow_upload_does_not_time_out_after_the_replys_head_either() {
+    let (origin, node) = Puppet::behind("origin.timeout = '1s'").await;
+    for (length, rest) in [(0, ""), (4, "done")] {
+        let mut client = Wire::asking(&node, "PUT /", CHUNKED).await;
+        let mut served = origin.called().await;
+        served.send(format!("HTTP/1.1 200 OK\r\ncontent-length: {length}\r\n\r\n")).await;
+        assert_eq!(client.status().await, 200);
+        for _ in 0..10 {
+            client.send("1\r\nx\r\n").await;
+            sleep_ms(200).await;
+        }
+        client.send("0\r\n\r\n").await;
+        served.until("x\r\n0\r\n\r\n").await;
+        served.send(rest).await;
+        drop(served);
+        client.ask("GET *", "").await;
+        assert!(client.rest().await.starts_with(&format!("{rest}HTTP/1.1 400")));
+    }
 }
