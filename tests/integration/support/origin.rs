@@ -1,5 +1,6 @@
 //! A scriptable origin that records every call.
 
+use std::collections::HashMap;
 use std::io;
 use std::net::{Shutdown, SocketAddr};
 use std::sync::Arc;
@@ -37,7 +38,7 @@ impl Origin {
         let listener = socket.listen(4096).unwrap();
         let address = listener.local_addr().unwrap();
         let script = Box::new(move |call| script(call).boxed());
-        let stage = Arc::new(Stage { script, calls: Mutex::default(), gate: Gate::closed() });
+        let stage = Arc::new(Stage { script, calls: Mutex::default(), counts: Mutex::default(), gate: Gate::closed() });
         stage.gate.open();
         let served = stage.clone();
         let task = tokio::spawn(async move {
@@ -79,6 +80,12 @@ impl Origin {
     /// Calls of any method to this path and query.
     pub fn count(&self, target: &str) -> usize {
         self.stage.calls.lock().iter().filter(|call| call.target == target).count()
+    }
+
+    /// Empties the record, and starts every `nth` again.
+    pub fn forget_calls(&self) {
+        self.stage.calls.lock().clear();
+        self.stage.counts.lock().clear();
     }
 
     /// Waits until at least `total` calls have arrived.
@@ -139,6 +146,7 @@ impl Call {
 struct Stage {
     script: Box<dyn Fn(Call) -> BoxFuture<'static, Reply> + Send + Sync>,
     calls: Mutex<Vec<Call>>,
+    counts: Mutex<HashMap<(Method, String), usize>>,
     gate: Gate,
 }
 
@@ -155,11 +163,9 @@ impl Stage {
         let (head, body) = request.into_parts();
         let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
         let mut call = Call { method: head.method, target: head.uri.to_string(), headers: head.headers, body, nth: 1 };
-        {
-            let mut calls = self.calls.lock();
-            call.nth += calls.iter().rfind(|c| c.target == call.target && c.method == call.method).map_or(0, |c| c.nth);
-            calls.push(call.clone());
-        }
+        call.nth =
+            *self.counts.lock().entry((call.method.clone(), call.target.clone())).and_modify(|n| *n += 1).or_insert(1);
+        self.calls.lock().push(call.clone());
         let reply = (self.script)(call).await;
         self.gate.passed().await;
         let Some(bytes) = reply.raw else { return Ok(reply.response) };
