@@ -174,7 +174,7 @@ impl Guards {
         if ids.len() > MOST_ADDED {
             return Err(AddError::TooMany);
         }
-        Ok(ids.iter().filter_map(|id| check.discover(id)).collect())
+        Ok(ids.iter().map(|id| check.add(id)).collect())
     }
 
     pub fn fallback(&self, route: &Route) -> Option<Response<Body>> {

@@ -4,6 +4,7 @@ use http::HeaderName;
 use percent_encoding::percent_decode_str;
 
 use crate::key::{credential_param, is_credential_header};
+use crate::telemetry::{masked, without_user};
 
 /// Hides all that a query says but its parameters' names: for logs, where any value may be a secret.
 pub fn query(url: &str) -> String {
@@ -19,27 +20,16 @@ pub fn credentials(url: &str) -> String {
 }
 
 fn hide(url: &str, is_secret: impl Fn(&str) -> bool) -> String {
-    let url = &without_user(url);
-    let Some((path, query)) = url.split_once('?') else { return url.into() };
-    let pairs = query.split('&').map(|pair| {
-        match pair.split_once('=').filter(|(_, value)| !value.trim_end_matches('=').is_empty()) {
-            Some((name, _)) if is_secret(name) => format!("{name}={HIDDEN}"),
-            None if is_secret(pair) => HIDDEN.into(),
-            _ => pair.into(),
+    let (place, query) = url.split_once('?').map_or((url, None), |(place, query)| (place, Some(query)));
+    let query = query.map(|query| format!("?{}", masked(query, |name| !is_secret(name)))).unwrap_or_default();
+    match place.split_once("://").filter(|(scheme, _)| !scheme.contains('/')) {
+        Some((scheme, rest)) => {
+            let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+            format!("{scheme}://{}{path}{query}", without_user(authority))
         }
-    });
-    format!("{path}?{}", pairs.collect::<Vec<_>>().join("&"))
+        None => format!("{place}{query}"),
+    }
 }
-
-fn without_user(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://").filter(|(scheme, _)| !scheme.contains('/')) else {
-        return url.into();
-    };
-    let authority = rest.split(['/', '?']).next().unwrap_or(rest);
-    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
-}
-
-const HIDDEN: &str = "***";
 
 #[cfg(test)]
 mod tests {
@@ -48,7 +38,7 @@ mod tests {
     #[test]
     fn logs_get_no_query_value_and_the_admin_port_no_credential() {
         let url = "http://ann:hunter2@shop.test/a@b?page=2&%74oken=abc&share_token=abc&YWJj==";
-        assert_eq!(query(url), "http://shop.test/a@b?page=***&%74oken=***&share_token=***&***");
-        assert_eq!(credentials(url), "http://shop.test/a@b?page=2&%74oken=***&share_token=***&YWJj==");
+        assert_eq!(query(url), "http://shop.test/a@b?page=*&%74oken=*&share_token=*&*");
+        assert_eq!(credentials(url), "http://shop.test/a@b?page=2&%74oken=*&share_token=*&YWJj==");
     }
 }

@@ -62,7 +62,11 @@ impl Filters {
 impl LiveFilter {
     /// Adds an id here. Returns the record that tells the fleet, unless it has been told.
     pub fn discover(&self, digest: u64) -> Option<Record> {
-        self.filter.discover(digest).then(|| Record::created(self.tag(), digest.into()))
+        self.filter.discover(digest).then(|| self.record(digest))
+    }
+
+    pub fn record(&self, digest: u64) -> Record {
+        Record::created(self.tag(), digest.into())
     }
 
     fn tag(&self) -> u16 {

@@ -88,6 +88,13 @@ impl IdCheck {
         self.live.discover(id::digest(id))
     }
 
+    /// Gives a record even for a known id, so that a caller who repeats it hears whether it has arrived.
+    pub fn add(&self, id: &str) -> Record {
+        let digest = id::digest(id);
+        self.live.filter.discover(digest);
+        self.live.record(digest)
+    }
+
     pub fn is_created_by(&self, path: &str) -> bool {
         self.creators.iter().any(|router| router.at(without_last_slash(path)).is_ok())
     }

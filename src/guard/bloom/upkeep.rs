@@ -23,7 +23,26 @@ pub struct Upkeep {
     pub fleet: Option<(Once, SharedFilter)>,
 }
 
-/// The build in use.
+#[derive(Default)]
+struct State {
+    build: Option<Build>,
+    /// Set while the source fails.
+    retry: Option<Instant>,
+    pause: Duration,
+    /// The checksum of a build in Redis that could not be decoded.
+    unreadable: Option<[u8; 8]>,
+}
+
+impl State {
+    fn is_due(&self) -> bool {
+        self.retry.or(self.build.map(|build| build.due)).is_none_or(|due| due <= Instant::now())
+    }
+
+    fn is_stranded(&self) -> bool {
+        self.build.is_none() && self.retry.is_some()
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Build {
     checksum: [u8; 8],
@@ -47,38 +66,36 @@ impl Upkeep {
     }
 
     async fn keep_built(&self) {
-        let (mut build, mut unreadable) = (None::<Build>, None);
-        let (mut retry, mut pause) = (None::<Instant>, TICK);
         let mut file = match &self.settings.source {
             Source::File(path) => Some(Watch::start(path).await),
             _ => None,
         };
-        let mut asked = false;
+        let (mut state, mut asked) = (State::default(), false);
         loop {
             // A file is at hand and may be newer than the fleet's build, which only stands in while it cannot be read.
-            if file.is_none() || (build.is_none() && retry.is_some()) {
-                build = self.adopt(build, &mut unreadable).await.or(build);
+            if file.is_none() || state.is_stranded() {
+                self.adopt(&mut state).await;
             }
             if let Some(file) = &mut file {
                 asked |= file.has_changed().await;
             }
-            let now = Instant::now();
-            if asked || retry.map_or(build.is_none_or(|build| build.due <= now), |retry| retry <= now) {
+            if asked || state.is_due() {
                 match self.build_once(file.is_some()).await {
-                    Some(Ok(built)) => (build, retry, pause) = (Some(built), None, TICK),
-                    Some(Err(error)) => {
-                        let meanwhile =
-                            if build.is_some() { "keeping the old filter" } else { "letting every id through" };
-                        let (source, error) = (&self.settings.source, format!("{error:#}"));
-                        tracing::warn!(%source, error, "cannot read the id list; {meanwhile}");
-                        retry = Some(Instant::now() + pause.min(self.settings.rebuild));
-                        pause = (pause * 2).min(LONGEST_PAUSE);
-                    }
-                    None => (build, retry) = (self.adopt(build, &mut unreadable).await.or(build), None),
+                    Some(Ok(build)) => state = State { build: Some(build), ..State::default() },
+                    Some(Err(error)) => self.back_off(&mut state, &error),
+                    None => _ = self.adopt(&mut state).await,
                 }
             }
             asked = timeout(TICK, self.filter.rebuild_now.notified()).await.is_ok();
         }
+    }
+
+    fn back_off(&self, state: &mut State, error: &anyhow::Error) {
+        let meanwhile = if state.build.is_some() { "keeping the old filter" } else { "letting every id through" };
+        let (source, error) = (&self.settings.source, format!("{error:#}"));
+        tracing::warn!(%source, error, "cannot read the id list; {meanwhile}");
+        state.pause = (state.pause * 2).clamp(TICK, LONGEST_PAUSE).min(self.settings.rebuild);
+        state.retry = Some(Instant::now() + state.pause);
     }
 
     /// `None` where another node did it.
@@ -107,26 +124,26 @@ impl Upkeep {
         Ok(Build { checksum, due: Instant::now() + self.settings.rebuild })
     }
 
-    /// Takes the fleet's build if it is newer than ours.
-    async fn adopt(&self, ours: Option<Build>, unreadable: &mut Option<[u8; 8]>) -> Option<Build> {
+    /// Takes the fleet's build if it is newer than ours. An overdue one lacks new ids, so it is a last resort.
+    async fn adopt(&self, state: &mut State) -> Option<()> {
         let (_, shared) = self.fleet.as_ref()?;
-        let snapshot = shared.peek().await.ok()??;
+        let snapshot = shared.peek().await.ok()?.filter(|snapshot| state.unreadable != Some(snapshot.build))?;
         let left = self.settings.rebuild.checked_sub(snapshot.age);
         let theirs = Build { checksum: snapshot.build, due: Instant::now() + left.unwrap_or_default() };
-        match ours {
-            Some(ours) if left.is_none() || theirs.due <= ours.due => return None,
-            Some(ours) if ours.checksum == theirs.checksum => return Some(theirs),
-            _ if *unreadable == Some(theirs.checksum) => return None,
-            _ => {}
-        }
-        let Some(bits) = Bits::decode(&shared.download(snapshot).await.ok()?, self.settings.false_positive_rate) else {
-            *unreadable = Some(theirs.checksum);
+        // Our own build, read back, is due a moment later than we think.
+        let is_newer = left.is_some() && state.build.is_none_or(|ours| theirs.due > ours.due + TICK / 2);
+        if !is_newer && !state.is_stranded() {
             return None;
-        };
-        let ids = bits.ids();
-        self.filter.install(bits);
-        tracing::info!(source = %self.settings.source, ids, "took the id filter from Redis");
-        Some(theirs)
+        }
+        if state.build.is_none_or(|ours| ours.checksum != theirs.checksum) {
+            let bits = Bits::decode(&shared.download(snapshot).await.ok()?, self.settings.false_positive_rate);
+            state.unreadable = bits.is_none().then_some(theirs.checksum);
+            let ids = bits.as_ref()?.ids();
+            self.filter.install(bits?);
+            tracing::info!(source = %self.settings.source, ids, "took the id filter from Redis");
+        }
+        (state.build, state.retry) = (Some(theirs), None);
+        Some(())
     }
 
     /// The log brings a new id to live nodes at once. This brings it to those that join later, or missed the record.

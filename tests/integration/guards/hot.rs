@@ -17,7 +17,7 @@ async fn a_hot_key_is_listed_counted_and_logged_without_its_secrets_until_it_coo
 
     node.logged("hot key").await;
     let event = node.events("hot key").remove(0);
-    assert_eq!(event["url"], "shop.test/sale?code=***&token=***");
+    assert_eq!(event["url"], "shop.test/sale?code=*&token=*");
     assert!(event["rate"].as_u64().unwrap() >= 30 && !node.log().contains("hunter"));
 
     node.until("seawall_hot_keys", 0).await;
