@@ -85,7 +85,7 @@ def h2load(lab: Lab, port: int, path: str, setup: Setup, count: int | None = Non
 
 
 def oha(lab: Lab, port: int, pattern: str, size: int, rate: int, seconds: int, method: str = "GET") -> Latencies:
-    """Requests at a fixed rate, for paths drawn from a regular expression. Each is timed from when it was due."""
+    """Requests at a fixed rate, for paths drawn from a regular expression. Times include queueing."""
     count = rate * seconds
     command = ["oha", "--no-tui", "--output-format=json", "--latency-correction", "--disable-compression"]
     command += [f"-c{CONNECTIONS}", f"-n{count}", f"-q{rate}", f"-m{method}", f"--host={HOST}"]
