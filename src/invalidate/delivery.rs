@@ -42,18 +42,20 @@ impl Invalidator {
         let records: Arc<[Record]> = records.into();
         let (ticket, receipt) = self.change_outbox(|outbox| outbox.push(records.clone(), self.clock.now()));
         let patience = if strict { wait.max(duration(COHERENCE)) } else { wait };
-        let appended = match self.is_following() || self.has_redis() {
-            true => timeout_at(started + patience, receipt).await.ok().and_then(Result::ok),
-            false => None,
+        let appended = match self.session() {
+            Some(_) => timeout_at(started + patience, receipt).await.ok().and_then(Result::ok),
+            None => None,
         };
-        let delivery = match appended {
-            Some(append) => self.await_members(&append, started + wait, strict).await,
+        let delivery = match &appended {
+            Some(append) => self.await_members(append, started + wait, strict).await,
             None => {
                 let nodes = self.members.lock().listed.len().max(1);
                 Delivery { applied: 1, nodes, pending: Some(Pending::RedisAway) }
             }
         };
-        if self.change_outbox(|outbox| outbox.owe(ticket)) {
+        // As a rule this node's own tail has applied them by now, and a second time would cost a second miss.
+        if !appended.zip(self.ledger.run()).is_some_and(|(append, run)| run.covers(append.head)) {
+            self.change_outbox(|outbox| outbox.owe(ticket));
             self.apply(&records, None);
         }
         if delivery.pending.is_none() {
@@ -64,68 +66,73 @@ impl Invalidator {
 
     async fn await_members(&self, append: &Snapshot, deadline: Instant, strict: bool) -> Delivery {
         let answered = Instant::now();
-        let lease_end = |heard: Millis| answered + duration(heard + COHERENCE - append.now);
-        let is_settling = append.now - append.born < SETTLING;
-        // Nodes that have not registered in a new epoch cannot be asked, so they are given time instead.
-        let mut earliest = if is_settling { deadline } else { answered };
-        if strict {
-            earliest = earliest.max(lease_end(append.born));
+        let lease_end = |heard: Millis| answered + duration((heard - append.now).min(0) + COHERENCE);
+        // Leases that were granted before the log was lost are on no list, and so are outwaited.
+        let mut unlisted_end = lease_end(append.born);
+        if !append.sees_failovers {
+            unlisted_end = unlisted_end.max(self.session().unwrap_or(answered) + duration(COHERENCE));
         }
         loop {
             let heard = self.heard.notified();
             let now = Instant::now();
             let until = {
                 let members = self.members.lock();
+                let (roll, is_settled) = members.roll(append);
                 let patience = |member: &Member| {
                     let usual = if members.is_lagging(member.node) { answered } else { deadline };
                     if strict { usual.max(lease_end(member.heard)) } else { usual }
                 };
-                let behind = append.members.iter().filter(|member| !members.has_applied(member.node, append));
+                // Nodes that have not registered in a new epoch cannot be asked, so they are given time instead.
+                let earliest = if is_settled { answered } else { deadline };
+                let earliest = if strict { earliest.max(unlisted_end) } else { earliest };
+                let behind = roll.iter().filter(|member| !members.has_applied(member.node, append));
                 behind.map(patience).fold(earliest, Instant::max)
             };
             if until <= now {
-                break;
+                // A wait that the caller cut short says nothing about a node.
+                return self.tally(append, deadline >= answered + POLL);
             }
             if now - answered >= POLL {
                 self.poll.notify_one();
             }
             let _or_time_to_poll = timeout((until - now).min(POLL), heard).await;
         }
+    }
 
+    fn tally(&self, append: &Snapshot, was_fair_wait: bool) -> Delivery {
         let mut members = self.members.lock();
-        let others = || append.members.iter().map(|member| member.node).filter(|node| *node != self.name);
-        let behind: Vec<_> = others().filter(|node| !members.has_applied(*node, append)).collect();
-        // A wait that the caller cut short says nothing about a node.
-        if deadline >= answered + POLL {
+        let (roll, is_settled) = members.roll(append);
+        let others = || roll.iter().map(|member| member.node).filter(|node| *node != self.name);
+        let (nodes, behind) = (others().count() + 1, others().filter(|node| !members.has_applied(*node, append)));
+        let behind: Vec<_> = behind.collect();
+        if was_fair_wait {
             behind.iter().for_each(|node| members.note_missed(*node, append));
         }
-        let nodes = others().count() + 1;
-        let pending = if is_settling { Some(Pending::NewEpoch) } else { behind.first().map(|_| Pending::NodeBehind) };
+        let pending = if is_settled { behind.first().map(|_| Pending::NodeBehind) } else { Some(Pending::NewEpoch) };
         Delivery { applied: nodes - behind.len(), nodes, pending }
     }
 
     /// Appends what waits in the outbox. Records that arrive during one round trip share the next.
     pub(super) async fn send(&self, log: &Log) {
-        let mut session = None;
+        let mut checked_session = None;
         loop {
-            let next = {
-                let outbox = self.outbox.lock();
-                outbox.first_unsent().zip(outbox.next_batch())
-            };
-            let Some((first, (records, last))) = next else {
+            log.connection().up().await;
+            let Some((records, last)) = self.outbox.lock().next_batch() else {
                 self.unsent.notified().await;
                 continue;
             };
-            log.connection().up().await;
-            let (current, cursor) = (log.connection().session(), *self.cursor.lock());
-            match log.append(cursor, current != session, &records, last).await {
-                Ok(append) => {
-                    session = current;
-                    self.members.lock().update(&append);
-                    self.change_outbox(|outbox| outbox.mark_sent(first..=last, &Arc::new(append), self.clock.now()));
-                }
-                Err(_) => sleep(RETRY).await,
-            }
+            let (session, cursor) = (self.session(), *self.cursor.lock());
+            let Ok(append) = log.append(cursor, session != checked_session, &records).await else {
+                sleep(RETRY).await;
+                continue;
+            };
+            checked_session = session;
+            self.members.lock().update(&append);
+            self.change_outbox(|outbox| {
+                outbox.mark_sent(last, &Arc::new(append), self.clock.now());
+                // The tail may have been quicker than this reply.
+                self.ledger.run().inspect(|run| outbox.note_returned(*run));
+            });
         }
     }
 
@@ -143,7 +150,5 @@ impl Invalidator {
     }
 }
 
-/// How long the nodes are given to register in a new epoch.
-const SETTLING: Millis = 1000;
 const POLL: Duration = Duration::from_millis(25);
 const RETRY: Duration = Duration::from_millis(50);

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use crate::clock::Millis;
 use crate::redis::log::{Ack, Member, Snapshot, Token};
 
 #[derive(Default)]
@@ -10,6 +11,7 @@ pub struct Members {
     progress: HashMap<Token, Progress>,
     /// As Redis last listed them.
     pub listed: Vec<Member>,
+    is_settled: bool,
 }
 
 #[derive(Default)]
@@ -31,6 +33,15 @@ impl Members {
             self.advance(member.node, member.number);
         }
         self.listed.clone_from(&log.members);
+        self.is_settled = is_settled(log);
+    }
+
+    /// The nodes that must apply `append`, and whether every live node is among them.
+    pub fn roll<'a>(&'a self, append: &'a Snapshot) -> (&'a [Member], bool) {
+        if !is_settled(append) && self.epoch == append.head.epoch && self.is_settled {
+            return (&self.listed, true);
+        }
+        (&append.members, is_settled(append))
     }
 
     pub fn hear(&mut self, ack: &Ack) {
@@ -60,3 +71,10 @@ impl Members {
         progress.applied = progress.applied.max(number);
     }
 }
+
+fn is_settled(log: &Snapshot) -> bool {
+    log.now - log.born >= SETTLING
+}
+
+/// How long the nodes are given to register in a new epoch.
+const SETTLING: Millis = 1000;

@@ -12,6 +12,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 pub use self::delivery::{Delivery, Pending};
 use self::members::Members;
@@ -164,8 +165,9 @@ impl Invalidator {
         self.following.load(Ordering::Acquire)
     }
 
-    fn has_redis(&self) -> bool {
-        self.log.get().is_some_and(|log| log.connection().is_up())
+    /// When the socket to the log was opened; `None` while Redis is away.
+    fn session(&self) -> Option<Instant> {
+        self.log.get()?.connection().session()
     }
 
     /// Returns whether that is a change.
@@ -195,7 +197,7 @@ impl Invalidator {
         let result = change(&mut outbox);
         self.in_debt.store(outbox.is_in_debt(), Ordering::Release);
         self.metrics.outbox.set(outbox.waiting_records() as i64);
-        if outbox.first_unsent().is_some() {
+        if outbox.has_unsent() {
             self.unsent.notify_one();
         }
         result
@@ -212,12 +214,14 @@ impl Membership {
     pub async fn leave(mut self, patience: Duration) {
         let is_delivered = || {
             let outbox = self.node.outbox.lock();
-            outbox.first_unsent().is_none() && outbox.dropped_at.is_none()
+            !outbox.has_unsent() && outbox.dropped_at.is_none()
         };
         if !self.wait_for(patience, is_delivered).await {
             tracing::warn!("stopping with purges undelivered; other nodes keep those entries until they expire");
         }
         self.tasks.shutdown().await;
+        // Once it has deregistered, no write waits for its lease to run out.
+        self.node.coherent_until.store(0, Ordering::Release);
         if let Some(log) = self.node.log.get() {
             let _lapses_by_itself = log.leave().await;
         }

@@ -1,5 +1,6 @@
 //! Follows the log into the ledger, and tells the fleet how far it has got.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use super::{COHERENCE, Invalidator, News};
 use crate::clock::{Millis, duration};
 use crate::ledger::Position;
 use crate::redis::connection::RedisError;
-use crate::redis::log::{Ack, Batch, Cursor, Log, Snapshot, Token};
+use crate::redis::log::{Ack, Batch, Cursor, Log, Token};
 
 pub struct Tail {
     node: Arc<Invalidator>,
@@ -22,12 +23,13 @@ pub struct Tail {
     /// Once the ledger reaches this number, it holds all that the log held at this moment.
     goal: Option<(u64, Millis)>,
     next_heartbeat: Millis,
-    session: Option<u64>,
+    /// The last batch read did not follow on from the cursor.
+    saw_break: bool,
 }
 
 impl Tail {
     pub fn new(node: Arc<Invalidator>, log: Log) -> Self {
-        Self { node, log, cursor: None, epoch: None, goal: None, next_heartbeat: 0, session: None }
+        Self { node, log, cursor: None, epoch: None, goal: None, next_heartbeat: 0, saw_break: false }
     }
 
     pub async fn run(mut self) {
@@ -38,28 +40,27 @@ impl Tail {
                 warn!(%error, "lost the purge log; serving from memory until Redis returns");
             }
             self.goal = None;
-            self.session = None;
             tokio::time::sleep(RETRY).await;
         }
     }
 
-    async fn follow(&mut self) -> Result<std::convert::Infallible, RedisError> {
-        let mut writers = Vec::new();
+    async fn follow(&mut self) -> Result<Infallible, RedisError> {
+        let (mut writers, mut checked_session) = (Vec::new(), None);
         loop {
             let session = self.log.connection().session();
-            let thorough = session != self.session || self.node.clock.now() >= self.next_heartbeat;
-            if thorough || !writers.is_empty() {
-                self.report(thorough, &writers).await?;
-                self.session = session;
+            let is_heartbeat = session != checked_session || self.node.clock.now() >= self.next_heartbeat;
+            if is_heartbeat || !writers.is_empty() {
+                self.report(is_heartbeat, &writers).await?;
+                checked_session = session;
                 writers.clear();
             }
             let block = duration((self.next_heartbeat - self.node.clock.now()).max(1));
             for batch in self.log.read(self.cursor, block).await? {
                 if !self.apply(&batch) {
+                    self.next_heartbeat = 0;
                     break;
                 }
-                let writer = batch.writer.map(|(writer, _)| writer);
-                writers.extend(writer.filter(|writer| *writer != self.node.name && self.node.is_following()));
+                writers.extend(batch.writer.filter(|writer| *writer != self.node.name && self.node.is_following()));
             }
             writers.sort_unstable();
             writers.dedup();
@@ -67,66 +68,52 @@ impl Tail {
         }
     }
 
-    async fn report(&mut self, thorough: bool, writers: &[Token]) -> Result<(), RedisError> {
+    async fn report(&mut self, is_heartbeat: bool, writers: &[Token]) -> Result<(), RedisError> {
         let (node, sent) = (self.node.clone(), self.node.clock.now());
         let dropped_at = node.outbox.lock().dropped_at;
         // Before Redis's clock is known, any epoch is too old.
-        let dropped_on_redis = dropped_at.map(|at| self.epoch.map_or(Millis::MAX, |_| at + node.offset() + 100));
-        let log = self.log.report(self.cursor, thorough, dropped_on_redis, writers).await?;
+        let dropped_on_redis = dropped_at.map(|at| self.epoch.map_or(Millis::MAX, |_| at + node.offset() + MARGIN));
+        let log = self.log.report(self.cursor, is_heartbeat, dropped_on_redis, writers).await?;
         let now = node.clock.now();
-        if now - sent < CLOCK_ROUND_TRIP || self.epoch.is_none() {
-            node.offset.store(log.now - sent.midpoint(now), Ordering::Relaxed);
-        }
+        // Redis read its clock somewhere in the round trip, so a slow one moves the estimate only if it must.
+        node.offset.store(node.offset().clamp(log.now - now, log.now - sent), Ordering::Relaxed);
         if self.epoch != Some((log.head.epoch, log.born)) {
-            self.lose_place();
             self.epoch = Some((log.head.epoch, log.born));
-            node.outbox.lock().send_again();
+            self.lose_place();
         }
-        if thorough {
+        if dropped_at.is_some() {
+            node.change_outbox(|outbox| outbox.dropped_at.take_if(|at| Some(*at) == dropped_at));
+        }
+        if is_heartbeat {
             self.next_heartbeat = now + HEARTBEAT;
-            self.note_heartbeat(&log, now);
+            node.members.lock().update(&log);
         }
-        node.change_outbox(|outbox| outbox.dropped_at = outbox.dropped_at.filter(|at| Some(*at) != dropped_at));
         self.goal.get_or_insert((log.head.number, sent));
         self.note_progress();
         Ok(())
     }
 
-    fn note_heartbeat(&self, log: &Snapshot, now: Millis) {
-        self.node.members.lock().update(log);
-        self.node.outbox.lock().forget_settled(now);
-    }
-
-    /// Returns false if the batch does not follow on from the last.
+    /// Returns false if Redis must first be asked whether this is still the same log.
     fn apply(&mut self, batch: &Batch) -> bool {
-        let Some((epoch, _)) = self.epoch.filter(|(_, born)| *born == batch.born) else {
-            self.next_heartbeat = 0;
+        let Some((epoch, _)) = self.epoch.filter(|(_, born)| *born == batch.born) else { return false };
+        let follows_on = self.cursor.is_some_and(|cursor| batch.after == Some(cursor.token));
+        // After a failover, the report starts a new epoch for everyone. After a trim, the gap is only ours.
+        self.saw_break = !follows_on && self.cursor.is_some() && !self.saw_break;
+        if self.saw_break {
             return false;
-        };
-        match self.cursor {
-            Some(cursor) if batch.after == Some(cursor.token) => {}
-            // Trimmed past us, or rewritten by a failover. The next report says which, if it still has the cursor.
-            Some(_) if self.next_heartbeat > 0 && self.node.set_following(false) => {
-                self.next_heartbeat = 0;
-                return false;
-            }
-            Some(_) => {
-                self.lose_place();
-                return false;
-            }
-            None => self.begin_run(Position { epoch, number: batch.number.saturating_sub(batch.count) }),
+        }
+        if !follows_on {
+            self.begin_run(Position { epoch, number: batch.number.saturating_sub(batch.count) });
         }
         self.node.apply(&batch.records, Some(batch.number));
-        self.cursor =
-            Some(Cursor { position: Position { epoch, number: batch.number }, born: batch.born, token: batch.token });
-        if let Some((_, ticket)) = batch.writer.filter(|(writer, _)| *writer == self.node.name) {
-            self.node.change_outbox(|outbox| outbox.note_returned(ticket));
-        }
+        let position = Position { epoch, number: batch.number };
+        self.cursor = Some(Cursor { position, born: batch.born, token: batch.token });
         true
     }
 
     fn begin_run(&self, start: Position) {
-        if self.node.ledger.stamp().shared.is_some() {
+        self.node.set_following(false);
+        if self.node.ledger.run().is_some() {
             self.node.metrics.epochs.inc();
             warn!("purge records may have been missed; entries in memory are now stale");
         }
@@ -140,24 +127,25 @@ impl Tail {
         self.node.coherent_until.store(0, Ordering::Release);
         self.cursor = None;
         self.goal = None;
-        self.next_heartbeat = 0;
     }
 
     fn note_progress(&mut self) {
-        *self.node.cursor.lock() = self.cursor;
-        let Some(Cursor { position, .. }) = self.cursor else { return };
-        if let Some((_, asked)) = self.goal.take_if(|(number, _)| position.number >= *number) {
-            // The margin is for clocks that run at different speeds.
-            self.node.coherent_until.store(asked + COHERENCE - 100, Ordering::Release);
-            if self.node.set_following(true) {
-                info!(node = %self.node.name, epoch = %Token(position.epoch), "following the purge log in Redis");
+        let node = &self.node;
+        *node.cursor.lock() = self.cursor;
+        let Some(run) = self.cursor.and(node.ledger.run()) else { return };
+        node.change_outbox(|outbox| outbox.note_returned(run));
+        if let Some((_, asked)) = self.goal.take_if(|(number, _)| run.end.number >= *number) {
+            node.change_outbox(|outbox| outbox.resend_lost(run, asked));
+            node.coherent_until.store(asked + COHERENCE - MARGIN, Ordering::Release);
+            if node.set_following(true) {
+                info!(node = %node.name, epoch = %Token(run.end.epoch), "following the purge log in Redis");
             }
         }
-        self.node.hear(&Ack { node: self.node.name, position });
+        node.hear(&Ack { node: node.name, position: run.end });
     }
 }
 
 const HEARTBEAT: Millis = 400;
 const RETRY: Duration = Duration::from_millis(100);
-/// A slower round trip says too little about Redis's clock.
-const CLOCK_ROUND_TRIP: Millis = 50;
+/// For clocks that disagree, or run at different speeds.
+const MARGIN: Millis = 100;

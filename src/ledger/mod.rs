@@ -34,9 +34,9 @@ struct Books {
 
 /// The stretch of the log that this node has applied without a break.
 #[derive(Clone, Copy)]
-struct Run {
-    start: u64,
-    end: Position,
+pub struct Run {
+    pub start: u64,
+    pub end: Position,
 }
 
 /// A place in the fleet's log.
@@ -85,6 +85,10 @@ impl Ledger {
         Stamp { local: self.head(), shared: books.run.map(|run| run.end) }
     }
 
+    pub fn run(&self) -> Option<Run> {
+        self.books.read().run
+    }
+
     /// `number` is the records' place in the log, or `None` for those that have not reached it.
     pub fn apply(&self, records: &[Record], number: Option<u64>) {
         let mut books = self.books.write();
@@ -125,6 +129,13 @@ impl Ledger {
             }
             _ => Standing::Purged,
         }
+    }
+}
+
+impl Run {
+    /// Whether the batch that ends at `position` is part of it.
+    pub fn covers(&self, position: Position) -> bool {
+        position.epoch == self.end.epoch && (self.start + 1..=self.end.number).contains(&position.number)
     }
 }
 

@@ -43,6 +43,8 @@ pub struct Snapshot {
     pub now: Millis,
     pub born: Millis,
     pub head: Position,
+    /// False where `INFO` is refused: a failover then shows only if a node misses its last record.
+    pub sees_failovers: bool,
     pub members: Vec<Member>,
 }
 
@@ -60,8 +62,7 @@ pub struct Batch {
     /// The token of the batch before it.
     pub after: Option<Token>,
     pub token: Token,
-    /// Its writer, and the last of the writer's own tickets that it holds.
-    pub writer: Option<(Token, u64)>,
+    pub writer: Option<Token>,
     pub records: Vec<Record>,
 }
 
@@ -111,9 +112,8 @@ impl Log {
         seen: Option<Cursor>,
         thorough: bool,
         records: &[Record],
-        ticket: u64,
     ) -> Result<Snapshot, RedisError> {
-        let numbers = [records.len() as i64, ticket as i64, CAPACITY as i64].map(Value::from);
+        let numbers = [records.len() as i64, CAPACITY as i64].map(Value::from);
         self.run(&self.append, seen, thorough, [Bytes::from(Record::encode(records)).into()].into_iter().chain(numbers))
             .await
     }
@@ -127,7 +127,6 @@ impl Log {
         let timeout = block + BLOCK_SLACK + self.connection.timeout();
         let streams = self.connection.run_on(self.stream.as_bytes(), timeout, read).await?;
         let streams = streams.into_xread_response::<String, String, String, Bytes>().map_err(RedisError::from)?;
-        // A batch that cannot be read breaks the chain of tokens, which its reader notices.
         Ok(streams.into_values().flatten().filter_map(|(id, fields)| Batch::parse(&id, &fields)).collect())
     }
 
@@ -159,7 +158,7 @@ impl Log {
 
 impl Snapshot {
     fn parse(reply: &[Value]) -> Option<Self> {
-        let ([now, epoch, born, head], members) = reply.split_first_chunk()?;
+        let ([now, epoch, born, head, sees_failovers], members) = reply.split_first_chunk()?;
         let token = |value: &Value| Token::parse(value.as_bytes()?);
         let member = |[node, number, heard]: &[Value; 3]| {
             Some(Member { node: token(node)?, number: number.as_u64()?, heard: heard.as_i64()? })
@@ -168,24 +167,27 @@ impl Snapshot {
             now: now.as_i64()?,
             born: born.as_i64()?,
             head: Position { epoch: token(epoch)?.0, number: head.as_u64()? },
+            sees_failovers: sees_failovers.as_i64()? == 1,
             members: members.as_chunks().0.iter().filter_map(member).collect(),
         })
     }
 }
 
 impl Batch {
+    /// One that is damaged breaks the chain of tokens, which its reader takes for a gap.
     fn parse(id: &str, fields: &HashMap<String, Bytes>) -> Option<Self> {
         let token = |name| Token::parse(fields.get(name)?);
-        let number = |name| str::from_utf8(fields.get(name)?).ok()?.parse::<u64>().ok();
+        let count = fields.get("count").and_then(|count| str::from_utf8(count).ok()?.parse().ok());
         let (born, last) = id.split_once('-')?;
+        let records = fields.get("records").map(|records| Record::decode(records)).unwrap_or_default();
         Some(Self {
             born: born.parse().ok()?,
             number: last.parse().ok()?,
-            count: number("count")?,
+            count: count.unwrap_or(0),
             after: token("after"),
-            token: token("token")?,
-            writer: token("writer").zip(number("ticket")),
-            records: fields.get("records").map(|records| Record::decode(records)).unwrap_or_default(),
+            token: token("token").unwrap_or(Token(0)),
+            writer: token("writer"),
+            records,
         })
     }
 }

@@ -53,7 +53,7 @@ struct State {
 }
 
 struct Session {
-    id: u64,
+    opened: Instant,
     client: Client,
     timed_out: Notify,
     demoted: Notify,
@@ -70,8 +70,8 @@ impl Link {
         &self.state.address
     }
 
-    pub fn session(&self) -> Option<u64> {
-        self.state.session.load().as_ref().map(|session| session.id)
+    pub fn session(&self) -> Option<Instant> {
+        self.state.session.load().as_ref().map(|session| session.opened)
     }
 
     /// Whether its first attempt to connect has ended, either way.
@@ -136,7 +136,7 @@ impl State {
         if self.common.reads_cluster_replicas {
             ask(&client, self.common.dialer.patience, "READONLY", &[]).await?;
         }
-        let session = Session { id: fastrand::u64(..), client, timed_out: Notify::new(), demoted: Notify::new() };
+        let session = Session { opened: Instant::now(), client, timed_out: Notify::new(), demoted: Notify::new() };
         let session = Arc::new(session);
         tokio::select! {
             biased;

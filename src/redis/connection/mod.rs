@@ -19,6 +19,7 @@ use fred::interfaces::{KeysInterface, LuaInterface};
 use fred::types::scripts::Script;
 use fred::types::{FromValue, Key, Value};
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::error::Redirect;
@@ -51,8 +52,8 @@ impl Connection {
         self.session().is_some()
     }
 
-    /// Names the socket to the purge log's server while it is up. A new value may mean a new server.
-    pub fn session(&self) -> Option<u64> {
+    /// When the socket to the purge log's server was opened, while it is up. A new value may mean a new server.
+    pub fn session(&self) -> Option<Instant> {
         self.servers.master(HOME)?.session()
     }
 
@@ -63,19 +64,6 @@ impl Connection {
     /// How long a command may take, unless it blocks.
     pub fn timeout(&self) -> Duration {
         self.servers.timeout()
-    }
-
-    /// Runs a command on the server that holds the purge log. It follows no redirection: prefer `run_on`.
-    pub async fn run<T, F: Future<Output = Result<T, Error>>>(
-        &self,
-        timeout: Duration,
-        command: impl FnOnce(WithOptions<Client>) -> F,
-    ) -> Result<T, RedisError> {
-        let link = self.servers.master(HOME).ok_or(RedisError::Down)?;
-        link.send(timeout, false, command).await.inspect_err(|error| {
-            self.servers.look_again();
-            self.servers.note(error);
-        })
     }
 
     /// Runs a command on the server that holds `key`, or fails at once while that is down.

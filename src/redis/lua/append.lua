@@ -1,8 +1,8 @@
 -- Adds a batch of records to the log as one stream entry, numbered by its last record.
-local records, count, ticket, capacity = ARGV[7], tonumber(ARGV[8]), ARGV[9], tonumber(ARGV[10])
+local records, count, capacity = ARGV[7], tonumber(ARGV[8]), tonumber(ARGV[9])
 
 head = head + count
 redis.call('XADD', stream, 'MINID', '~', id(math.max(head - capacity, 0)), id(head),
-  'after', last, 'token', token, 'count', count, 'writer', node, 'ticket', ticket, 'records', records)
+  'after', last, 'token', token, 'count', count, 'writer', node, 'records', records)
 redis.call('HSET', state, 'head', head, 'last', token)
 return reply(true)
