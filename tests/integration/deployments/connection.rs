@@ -198,15 +198,15 @@ async fn replicas_are_read_only_when_asked_for() {
 }
 
 /// With a time-out that a busy machine does not reach.
-fn settings(url: String) -> RedisSettings {
+pub fn settings(url: String) -> RedisSettings {
     RedisSettings { url: Secret(url), timeout: Duration::from_secs(2), ..RedisSettings::default() }
 }
 
-fn metrics() -> Arc<Metrics> {
+pub fn metrics() -> Arc<Metrics> {
     Arc::new(Metrics::new(1).unwrap())
 }
 
-async fn up(settings: RedisSettings) -> Connection {
+pub async fn up(settings: RedisSettings) -> Connection {
     let connection = Connection::open(&settings, metrics()).unwrap();
     in_time("the connection", connection.up()).await;
     connection

@@ -1,3 +1,14 @@
 //! A fleet on every kind of Redis, calm and under faults.
 
+mod common;
 mod connection;
+mod epochs;
+mod history;
+mod layouts;
+mod log;
+mod outages;
+mod secure;
+#[cfg(target_os = "linux")]
+mod soak;
+mod strict;
+mod trial;

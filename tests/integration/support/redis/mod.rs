@@ -105,6 +105,10 @@ impl Redis {
         self.ready().await;
     }
 
+    pub fn forget_snapshot(&self) {
+        fs::remove_file(self.directory.path().join("dump.rdb")).ok();
+    }
+
     /// Stops the process and leaves its sockets open.
     pub fn freeze(&self) {
         self.signal(Signal::SIGSTOP);
