@@ -6,6 +6,10 @@ use criterion::{Criterion, SamplingMode, criterion_group, criterion_main};
 use seawall::guard::bloom::from_list;
 use uuid::Uuid;
 
+// The same allocator as the binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 criterion_main!(bloom);
 criterion_group!(bloom, load);
 
