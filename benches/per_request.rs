@@ -82,7 +82,7 @@ fn ledger_check(criterion: &mut Criterion) {
         let other = Url { host: HOST.into(), target: format!("/orders/{number}").into() };
         ledger.apply(&[Record::path(&other), Record::prefix(&other), Record::tag(&format!("order-{number}"))], None);
     }
-    let entry = Entry::new(about(), Bytes::new(), 0, Standing::Clear);
+    let entry = Entry::new(about(), Bytes::new(), &Url::parse("/").unwrap(), 0, Standing::Clear);
     assert_eq!(entry.standing(&url, &ledger), Standing::Clear);
     criterion.bench_function("ledger/no purge since the last read", |bench| {
         bench.iter(|| black_box(&entry).standing(&url, &ledger))
@@ -97,7 +97,10 @@ fn memory(criterion: &mut Criterion) {
         let memory = Memory::new(256 << 20);
         let keys: Vec<Key> = (0..count).map(|number| Key::of(&number.to_be_bytes())).collect();
         for key in &keys {
-            memory.put(*key, Slot::Entry(Arc::new(Entry::new(about(), Bytes::new(), 0, Standing::Clear))));
+            memory.put(
+                *key,
+                Slot::Entry(Arc::new(Entry::new(about(), Bytes::new(), &Url::parse("/").unwrap(), 0, Standing::Clear))),
+            );
         }
         assert_eq!(memory.usage().0, u64::from(count));
         let mut keys = keys.iter().cycle();

@@ -4,9 +4,11 @@ mod encoding;
 mod head;
 mod pace;
 
+use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 use bytes::Bytes;
+use foldhash::quality::FixedState;
 use http::StatusCode;
 use http::header::{ETAG, LAST_MODIFIED};
 
@@ -22,6 +24,8 @@ pub struct Entry {
     pub about: About,
     pub body: Bytes,
     pub pace: Pace,
+    /// Lets an inspection find a URL's variants. The URL itself is not kept.
+    url_hash: u64,
     /// The ledger's head when `standing` was last worked out.
     stamp: AtomicU64,
     standing: AtomicU8,
@@ -58,8 +62,15 @@ pub enum Usability {
 }
 
 impl Entry {
-    pub fn new(about: About, body: Bytes, stamp: u64, standing: Standing) -> Self {
-        Self { about, body, pace: Pace::default(), stamp: stamp.into(), standing: (standing as u8).into() }
+    pub fn new(about: About, body: Bytes, url: &Url, stamp: u64, standing: Standing) -> Self {
+        Self {
+            about,
+            body,
+            pace: Pace::default(),
+            url_hash: url_hash(url),
+            stamp: stamp.into(),
+            standing: (standing as u8).into(),
+        }
     }
 
     pub fn usability(&self, url: &Url, ledger: &Ledger, now: Millis) -> Usability {
@@ -84,6 +95,10 @@ impl Entry {
             self.stamp.fetch_max(head, Ordering::Release);
         }
         STANDINGS[usize::from(self.standing.load(Ordering::Relaxed))]
+    }
+
+    pub fn is_for(&self, url: &Url) -> bool {
+        self.url_hash == url_hash(url)
     }
 
     pub fn size(&self) -> usize {
@@ -117,6 +132,10 @@ impl About {
     pub fn has_validator(&self) -> bool {
         self.status.is_success() && (self.head.get(&ETAG).is_some() || self.head.get(&LAST_MODIFIED).is_some())
     }
+}
+
+fn url_hash(url: &Url) -> u64 {
+    FixedState::default().hash_one((&url.host, &url.target))
 }
 
 const STANDINGS: [Standing; 4] = [Standing::Clear, Standing::Doubted, Standing::SoftPurged, Standing::Purged];

@@ -15,25 +15,26 @@ pub struct Pace {
 }
 
 impl Pace {
-    /// Claims the next refresh. Whoever gets it ends with `rest` or `fail`, or replaces the entry.
+    /// Claims the next refresh. Whoever gets it must `release` it.
     pub fn claim(&self, now: Millis) -> bool {
         let due = self.not_before.load(Relaxed);
         due <= now && self.not_before.compare_exchange(due, Millis::MAX, Relaxed, Relaxed).is_ok()
     }
 
-    pub fn rest(&self, until: Millis) {
-        self.not_before.store(until, Relaxed);
+    /// Allows another refresh from `next`, unless a failure has set a time.
+    pub fn release(&self, next: Millis) {
+        let _backing_off = self.not_before.compare_exchange(Millis::MAX, next, Relaxed, Relaxed);
     }
 
     pub fn fail(&self, now: Millis) {
         let failures = self.failures.load(Relaxed).min(MAX_DOUBLINGS);
         self.failures.store(failures + 1, Relaxed);
-        self.rest(now + (FIRST_BACK_OFF << failures));
+        self.not_before.store(now + (FIRST_BACK_OFF << failures), Relaxed);
     }
 
-    /// Whether the last refresh failed, and it is too soon for another.
-    pub fn is_backing_off(&self, now: Millis) -> bool {
-        self.failures.load(Relaxed) > 0 && now < self.not_before.load(Relaxed)
+    /// Whether the origin failed this entry so lately that no client should wait to find it failing again.
+    pub fn has_just_failed(&self, now: Millis) -> bool {
+        self.failures.load(Relaxed) > 0 && now - FAILURE_REMEMBERED < self.not_before.load(Relaxed)
     }
 
     /// Notes a hit on a fresh entry, and returns whether to refresh it ahead of its expiry.
@@ -51,12 +52,6 @@ impl Pace {
         left <= lead
     }
 
-    /// From when `read` must hear of every hit.
-    pub fn watch_from(about: &About) -> Millis {
-        let (lead, watch) = windows(about);
-        about.expires() - lead - watch
-    }
-
     /// When a refresh should start, to be done before the entry expires.
     pub fn refresh_from(about: &About) -> Millis {
         about.expires() - windows(about).0
@@ -72,6 +67,7 @@ fn windows(about: &About) -> (Millis, Millis) {
 
 /// Low enough that a key read ten times a second on average nearly always counts.
 const BUSY_READS_PER_SECOND: Millis = 7;
+const FAILURE_REMEMBERED: Millis = 10_000;
 const FIRST_BACK_OFF: Millis = 1000;
 /// So the longest back-off is 4 s, and a mended origin is noticed soon.
 const MAX_DOUBLINGS: u8 = 2;

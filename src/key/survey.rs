@@ -155,11 +155,13 @@ impl Caller<'_> {
             text.extend_from_slice(&[b':', b'0' + Accepts::of(self.headers).to_ask() as u8]);
         } else {
             for (index, line) in lines.map(HeaderValue::as_bytes).enumerate() {
-                text.extend_from_slice(if index == 0 { b":" } else { b", " });
+                text.extend_from_slice(if index == 0 { b":" } else { b"," });
                 if name == FORWARDED {
                     write_forwarded(line, text);
                 } else if name == ACCEPT_LANGUAGE {
                     write_languages(line, text);
+                } else if line.contains(&b' ') {
+                    write_list(line, text);
                 } else {
                     text.extend_from_slice(line);
                 }
@@ -194,11 +196,20 @@ fn write_forwarded(line: &[u8], text: &mut Material) {
     }
 }
 
-/// Language tags have no letter case.
+/// Lines are joined with a comma, so the spaces beside one mean nothing, unless they are quoted.
+fn write_list(line: &[u8], text: &mut Material) {
+    if line.contains(&b'"') {
+        return text.extend_from_slice(line);
+    }
+    for (index, item) in line.split(|&byte| byte == b',').enumerate() {
+        text.extend((index > 0).then_some(b','));
+        text.extend_from_slice(item.trim_ascii());
+    }
+}
+
+/// Language tags have no letter case, and no spaces.
 fn write_languages(line: &[u8], text: &mut Material) {
-    let start = text.len();
-    text.extend_from_slice(line);
-    text[start..].make_ascii_lowercase();
+    text.extend(line.iter().filter(|&&byte| byte != b' ').map(u8::to_ascii_lowercase));
 }
 
 fn query_credential(query: &str) -> Option<Credential> {

@@ -23,7 +23,7 @@ fn key(route: &Route, url: &str, lines: &[(&str, &str)]) -> Key {
 #[test]
 fn keys_in_redis_keep_their_form() {
     let key = key(&route_with(|_| ()), "http://shop.test/shops/1?x=1", &[("accept", "*/*")]);
-    assert_eq!(key.to_string(), "29026097309a096b0377318b84c1c0c7");
+    assert_eq!(key.to_string(), "6895bea58d7024445e4da909fe95cd68");
 }
 
 #[test]

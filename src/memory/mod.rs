@@ -9,7 +9,7 @@ use moka::sync::Cache;
 
 use crate::clock::Millis;
 use crate::entry::{Entry, Variants};
-use crate::key::Key;
+use crate::key::{Key, Url};
 use crate::rules::Reason;
 
 /// Nothing here expires by itself: that would cost every hit a timer. Readers check, and `sweep` frees.
@@ -67,6 +67,14 @@ impl Memory {
         for cache in [&self.real, &self.small] {
             cache.iter().filter(|(_, slot)| slot.end() <= now).for_each(|(key, _)| cache.invalidate(&*key));
         }
+    }
+
+    /// It walks every entry, so keep it off the workers.
+    pub fn entries_for(&self, url: &Url) -> impl Iterator<Item = (Key, Arc<Entry>)> {
+        self.real.iter().chain(&self.small).filter_map(|(key, slot)| match slot {
+            Slot::Entry(entry) if entry.is_for(url) => Some((*key, entry)),
+            _ => None,
+        })
     }
 
     /// Entries and bytes held, after any evictions that are due.

@@ -81,6 +81,10 @@ impl Origin {
         })
     }
 
+    pub fn settings(&self) -> &OriginSettings {
+        &self.settings
+    }
+
     /// Each circuit with recent failures, and whether it is open.
     pub fn breakers(&self) -> Vec<(String, bool)> {
         self.breaker.states()

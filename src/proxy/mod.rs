@@ -1,1 +1,122 @@
 //! Decide one request.
+//!
+//! `decide` answers what memory can at once. The rest is a `miss`, a `pass`, a `write` or a `purge`.
+
+mod decide;
+mod front;
+mod inspect;
+mod label;
+mod miss;
+mod pass;
+mod present;
+mod purge;
+mod rendition;
+mod setup;
+mod visit;
+mod write;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use arc_swap::{ArcSwap, Guard};
+use http::{Request, Response};
+
+use self::decide::{Decision, SAMPLE};
+pub use self::inspect::{Inspection, StoredCopy};
+pub use self::purge::{Purge, PurgeError};
+pub use self::setup::{Services, Setup};
+use self::visit::Visit;
+use crate::body::Body;
+use crate::config::Config;
+use crate::fill::Client;
+use crate::key::Url;
+use crate::server::{Answer, Handler, Peer, client_address};
+use crate::telemetry::Observer;
+
+pub struct Proxy {
+    setup: ArcSwap<Setup>,
+    observer: Option<Arc<Observer>>,
+}
+
+impl Proxy {
+    pub fn new(config: Config, services: Services, observer: Option<Arc<Observer>>) -> anyhow::Result<Self> {
+        Ok(Self { setup: ArcSwap::from_pointee(Setup::new(config, Arc::new(services), None)?), observer })
+    }
+
+    /// The configuration in force, and all that was built from it.
+    pub fn setup(&self) -> Arc<Setup> {
+        self.setup.load_full()
+    }
+
+    /// Requests under way finish with the settings that they began with.
+    pub fn reload(&self, config: Config) -> anyhow::Result<()> {
+        let previous = self.setup();
+        let setup = Setup::new(config, previous.services.clone(), Some(&previous))?;
+        setup.services.refresher.keep_schedules(|old| {
+            setup.routes.all().iter().any(|new| new.settings == old.settings && new.origin == old.origin)
+        });
+        self.setup.store(Arc::new(setup));
+        Ok(())
+    }
+
+    /// Asks as Seawall itself, behind every client in the origin's queue. Call it on that worker's runtime.
+    pub async fn fetch(&self, request: Request<Body>, worker: usize) -> Response<Body> {
+        let tls = request.uri().scheme_str() == Some("https") && self.setup.load().config.server.tls.is_some();
+        match self.answer(request, Client { address: None, tls, worker }) {
+            Answer::Now(reply) => reply,
+            Answer::Later(reply) => reply.await,
+        }
+    }
+
+    fn answer(&self, request: Request<Body>, client: Client) -> Answer {
+        let setup = self.setup.load();
+        let sampled = fastrand::u64(..SAMPLE) == 0;
+        let started = sampled.then(Instant::now);
+        let (mut request, body) = request.into_parts();
+        let has_body = !matches!(&body, Body::Whole(bytes) if bytes.is_empty());
+        match setup.decide(&mut request, has_body, client, sampled) {
+            (route, Decision::Now(served)) => {
+                if client.address.is_some() {
+                    let metrics = &setup.routes.all()[route].metrics;
+                    metrics.answered(client.worker, served.outcome, served.tier);
+                    started.inspect(|started| metrics.took(client.worker, served.outcome, started.elapsed(), SAMPLE));
+                }
+                Answer::Now(served.reply)
+            }
+            (route, Decision::Later(step, probe)) => {
+                Answer::Later(Visit::new(Guard::into_inner(setup), route, client, probe).take(step, request, body))
+            }
+        }
+    }
+
+    fn answer_observed(&self, observer: &Arc<Observer>, request: Request<Body>, peer: Peer, client: Client) -> Answer {
+        let setup = self.setup.load();
+        let (request, body) = request.into_parts();
+        let url = Url::of(&request, peer.tls);
+        let route = setup.routes.find(&url.host, url.path()).route.name.clone();
+        let address = client_address(peer.address, &request.headers, &setup.config.server.trusted_proxies);
+        let mut request = Request::from_parts(request, body);
+        let observation = observer.begin(&mut request, address, &route);
+        match self.answer(request, client) {
+            Answer::Now(reply) => {
+                observation.answered(&reply);
+                Answer::Now(reply)
+            }
+            Answer::Later(reply) => Answer::Later(Box::pin(async move {
+                let reply = reply.await;
+                observation.answered(&reply);
+                reply
+            })),
+        }
+    }
+}
+
+impl Handler for Proxy {
+    fn handle(&self, request: Request<Body>, peer: Peer) -> Answer {
+        let client = Client { address: Some(peer.address), tls: peer.tls, worker: peer.worker };
+        match &self.observer {
+            None => self.answer(request, client),
+            Some(observer) => self.answer_observed(observer, request, peer, client),
+        }
+    }
+}

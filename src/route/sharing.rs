@@ -3,7 +3,7 @@
 use serde_json::json;
 use wildmatch::WildMatch;
 
-use crate::config::{Credentials, OriginHost, OriginSettings, RouteSettings};
+use crate::config::{Consistency, Credentials, OriginHost, OriginSettings, RouteSettings};
 
 pub struct Sharing {
     /// Part of every key, so that entries made under a wrong setting die with it.
@@ -77,7 +77,7 @@ fn fingerprint(route: &RouteSettings, origin: &OriginSettings) -> [u8; 16] {
         [credentials, cache.ignore_cookies, cache.session_cookies, cache.ignore_headers, cache.vary],
         [cache.ignore_query, cache.sort_query],
         [cache.override_origin, cache.ttl.is_zero(), cache.never_expire, cache.negative_bodies],
-        [route.tags, cache.keep_tags, cache.compress],
+        [route.tags, cache.keep_tags, cache.compress, cache.consistency == Consistency::Strict],
     ]);
     let mut fingerprint = [0; 16];
     blake3::Hasher::new().update(rules.to_string().as_bytes()).finalize_xof().fill(&mut fingerprint);

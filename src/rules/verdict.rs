@@ -178,8 +178,9 @@ fn default_lifetime(exchange: &Exchange, policy: &CacheSettings) -> Result<Milli
 
 /// Only `Age` counts, not `Date`: an origin whose clock is a minute slow would make everything stale on arrival.
 /// A reply without `Age` was made for this request, at the end of the wait rather than its start.
+/// An `Age` that cannot be read might be any age.
 fn age(exchange: &Exchange) -> Millis {
-    list_items(exchange.headers, &AGE).next().and_then(seconds).map_or(0, |age| age + exchange.delay)
+    list_items(exchange.headers, &AGE).next().map_or(0, |age| seconds(age).map_or(FOREVER, |age| age + exchange.delay))
 }
 
 pub(super) fn date(headers: &HeaderMap, name: &HeaderName) -> Option<SystemTime> {

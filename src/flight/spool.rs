@@ -1,0 +1,233 @@
+//! One body on its way from the origin to many clients, each at its own speed.
+//!
+//! While the body may still be stored, all of it is kept and nobody holds the origin back. Once it is too large
+//! to store, only a window is kept, and the origin is read no faster than the slowest client.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use http_body::{Frame, SizeHint};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, SetOnce};
+
+use crate::body::BodyError;
+
+pub struct Spool {
+    pub length: Option<u64>,
+    state: Mutex<State>,
+    progress: Notify,
+    whole: SetOnce<Option<Bytes>>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Each with its offset in the body.
+    chunks: VecDeque<(usize, Bytes)>,
+    received: usize,
+    readers: HashMap<u64, Place>,
+    last_reader: u64,
+    overflowed: bool,
+    /// Whether the body came whole, once it has ended.
+    ended: Option<bool>,
+}
+
+#[derive(Default)]
+struct Place {
+    offset: usize,
+    waker: Option<Waker>,
+}
+
+/// The bytes that all the fills of a node may hold at once.
+pub struct Budget(AtomicUsize);
+
+/// Dropping it before `finish` aborts every reader's transfer.
+pub struct Writer {
+    spool: Arc<Spool>,
+    budget: Arc<Budget>,
+    charged: usize,
+}
+
+pub struct Reader {
+    spool: Arc<Spool>,
+    name: u64,
+    offset: usize,
+}
+
+impl Spool {
+    /// `None` once the start of the body is gone.
+    pub fn reader(self: &Arc<Self>) -> Option<Reader> {
+        let mut state = self.state.lock();
+        if state.overflowed || state.ended == Some(false) {
+            return None;
+        }
+        state.last_reader += 1;
+        let name = state.last_reader;
+        state.readers.insert(name, Place::default());
+        Some(Reader { spool: self.clone(), name, offset: 0 })
+    }
+
+    /// `None` if the body broke off or was not kept.
+    pub async fn whole(&self) -> Option<Bytes> {
+        self.whole.wait().await.clone()
+    }
+}
+
+impl Budget {
+    pub fn new(bytes: usize) -> Arc<Self> {
+        Arc::new(Self(bytes.into()))
+    }
+}
+
+impl Writer {
+    pub fn new(length: Option<u64>, budget: Arc<Budget>) -> Self {
+        let spool = Spool { length, state: Mutex::default(), progress: Notify::new(), whole: SetOnce::new() };
+        Self { spool: Arc::new(spool), budget, charged: 0 }
+    }
+
+    pub fn spool(&self) -> &Arc<Spool> {
+        &self.spool
+    }
+
+    /// Returns how much has come so far.
+    pub fn push(&self, chunk: Bytes) -> usize {
+        // A small slice would keep a whole read buffer alive.
+        let chunk = if chunk.len() < SMALL_CHUNK { Bytes::copy_from_slice(&chunk) } else { chunk };
+        let mut state = self.spool.state.lock();
+        let offset = state.received;
+        state.received += chunk.len();
+        state.chunks.extend((!chunk.is_empty()).then_some((offset, chunk)));
+        state.wake_readers();
+        state.received
+    }
+
+    /// Whether the node has room to keep one more chunk of this size.
+    pub fn afford(&mut self, size: usize) -> bool {
+        let cost = size + CHUNK_OVERHEAD;
+        let paid = self.budget.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(cost));
+        self.charged += if paid.is_ok() { cost } else { 0 };
+        paid.is_ok()
+    }
+
+    /// Stops keeping what every reader has had.
+    pub fn overflow(&self) {
+        self.spool.state.lock().overflowed = true;
+        let _already_set = self.spool.whole.set(None);
+    }
+
+    /// After `overflow`: waits until the window has room. Returns false once nobody is reading.
+    pub async fn room(&mut self) -> bool {
+        loop {
+            let (held, slowest) = {
+                let mut state = self.spool.state.lock();
+                let Some(slowest) = state.readers.values().map(|place| place.offset).min() else { return false };
+                while state.chunks.pop_front_if(|(offset, chunk)| *offset + chunk.len() <= slowest).is_some() {}
+                (state.received - slowest + state.chunks.len() * CHUNK_OVERHEAD, slowest)
+            };
+            self.refund(self.charged.saturating_sub(held));
+            if held < WINDOW {
+                return true;
+            }
+            if tokio::time::timeout(PATIENCE, self.spool.progress.notified()).await.is_err() {
+                self.spool.state.lock().cut_off(slowest);
+            }
+        }
+    }
+
+    /// Returns the whole body, unless it overflowed.
+    pub fn finish(self) -> Option<Bytes> {
+        let mut state = self.spool.state.lock();
+        state.ended = Some(true);
+        if state.overflowed {
+            return None;
+        }
+        let mut whole = Vec::with_capacity(state.received);
+        state.chunks.drain(..).for_each(|(_, chunk)| whole.extend_from_slice(&chunk));
+        let whole = Bytes::from(whole);
+        state.chunks = [(0, whole.clone())].into();
+        let _only_set_here = self.spool.whole.set(Some(whole.clone()));
+        Some(whole)
+    }
+
+    fn refund(&mut self, bytes: usize) {
+        self.charged -= bytes;
+        self.budget.0.fetch_add(bytes, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.refund(self.charged);
+        let _already_set = self.spool.whole.set(None);
+        let mut state = self.spool.state.lock();
+        state.ended.get_or_insert(false);
+        state.wake_readers();
+    }
+}
+
+impl State {
+    fn wake_readers(&mut self) {
+        self.readers.values_mut().filter_map(|place| place.waker.take()).for_each(Waker::wake);
+    }
+
+    /// Drops the readers that are stuck at `offset`, if they keep another waiting.
+    fn cut_off(&mut self, offset: usize) {
+        if self.readers.values().any(|place| place.offset == self.received) {
+            self.readers.retain(|_, place| place.offset > offset);
+        }
+    }
+}
+
+impl http_body::Body for Reader {
+    type Data = Bytes;
+    type Error = BodyError;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        let this = self.get_mut();
+        let state = &mut *this.spool.state.lock();
+        let Some(place) = state.readers.get_mut(&this.name) else {
+            return Poll::Ready(Some(Err("the client reads too slowly for those who share its reply".into())));
+        };
+        let next = state.chunks.partition_point(|(offset, chunk)| offset + chunk.len() <= this.offset);
+        match (state.chunks.get(next), state.ended) {
+            (Some((offset, chunk)), _) => {
+                let data = chunk.slice(this.offset - offset..);
+                this.offset += data.len();
+                place.offset = this.offset;
+                if state.overflowed {
+                    this.spool.progress.notify_one();
+                }
+                Poll::Ready(Some(Ok(Frame::data(data))))
+            }
+            (None, Some(true)) => Poll::Ready(None),
+            (None, Some(false)) => Poll::Ready(Some(Err("the origin's reply broke off".into()))),
+            (None, None) => {
+                place.waker = Some(cx.waker().clone());
+                Poll::Pending
+            }
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let left = self.spool.length.map(|length| length.saturating_sub(self.offset as u64));
+        left.map(SizeHint::with_exact).unwrap_or_default()
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.spool.state.lock().readers.remove(&self.name);
+        self.spool.progress.notify_one();
+    }
+}
+
+const WINDOW: usize = 256 << 10;
+const SMALL_CHUNK: usize = 4096;
+const CHUNK_OVERHEAD: usize = 64;
+/// How long a client that reads nothing may hold back others, in a body too large to keep.
+const PATIENCE: Duration = Duration::from_secs(5);

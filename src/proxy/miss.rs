@@ -1,0 +1,299 @@
+//! A read that memory could not answer: lead a flight or wait for one, and take its reply if it is right for us.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::CONTENT_ENCODING;
+use http::{HeaderMap, Method, Response, StatusCode};
+use prometheus::IntGauge;
+
+use super::decide::{Found, is_refused_by_client};
+use super::label::{Forward, Label, Served};
+use super::present::{rendition_for, stored_reply, tailor, timed, wants_range};
+use super::visit::Visit;
+use crate::body::Body;
+use crate::entry::{Entry, Usability, Variants};
+use crate::fill::{Fill, Landing, Order, Own, Purpose, Shared, Source};
+use crate::flight::{Pilot, Reader, Seat, Ticket};
+use crate::key::{Accepts, Coding, Key};
+use crate::ledger::Standing;
+use crate::memory::{Slot, Until};
+use crate::rules::{Encoding, Reason};
+use crate::telemetry::{Outcome, Tier};
+
+/// One request's way through the flights that it joins.
+struct Miss<'a> {
+    visit: &'a Visit,
+    order: Arc<Order>,
+    /// The ledger's head when the request came. Later purges owe it nothing.
+    arrival: u64,
+    forward: Forward,
+    variants: Option<Arc<Until<Variants>>>,
+    rejected: Option<Ticket<Landing>>,
+    is_admitted: bool,
+}
+
+/// A flight's reply, as one request got it.
+struct Share {
+    shared: Shared,
+    /// Only the leader has these: headers that are not stored, and a place at the start of the body.
+    personal: Option<HeaderMap>,
+    reader: Option<Reader>,
+}
+
+impl Visit {
+    pub async fn miss(&self, order: Arc<Order>, mut found: Found) -> Served {
+        let arrival = self.setup.cache().invalidator.ledger.head();
+        let (variants, rejected) = (None, None);
+        let mut miss =
+            Miss { visit: self, order, arrival, forward: Forward::Miss, variants, rejected, is_admitted: false };
+        for _ in 0..MAX_FLIGHTS {
+            if let Some(served) = miss.attempt(found).await {
+                return served;
+            }
+            found = self.setup.look_up(miss.order.want.primary, &miss.order.caller(), miss.variants.as_ref());
+        }
+        miss.pass(&Reason::Unshareable).await
+    }
+}
+
+impl Miss<'_> {
+    /// `None` means look again.
+    async fn attempt(&mut self, Found { key, slot }: Found) -> Option<Served> {
+        let (visit, order) = (self.visit, self.order.clone());
+        let (cache, want) = (visit.setup.cache(), &order.want);
+        let now = cache.clock.now();
+        let held = match slot {
+            Some(Slot::Entry(entry)) => Some(entry),
+            Some(Slot::Unshareable(marker)) if now < marker.end() => return Some(self.pass(&marker.value).await),
+            _ => None,
+        };
+        let mut purpose = Purpose::Miss;
+        if let Some(entry) = &held {
+            if visit.setup.servable(entry, &want.url, &want.route, &order.request, now).is_some() {
+                return Some(self.serve_held(key, entry.clone()).await);
+            }
+            let is_refused = is_refused_by_client(entry, &want.route, &order.request, now);
+            let is_purged = cache.usability(entry, &want.url) == Usability::Purged;
+            self.forward = if is_refused {
+                Forward::Request
+            } else if is_purged {
+                Forward::Miss
+            } else {
+                Forward::Stale
+            };
+            if is_refused || entry.about.came_expired() {
+                purpose = Purpose::Revalidation;
+            }
+        }
+
+        let seat = match purpose {
+            Purpose::Miss => cache.flights.join(key, self.rejected.as_ref()),
+            _ => Seat::Lead(Pilot::solo()),
+        };
+        match seat {
+            Seat::Wait(ticket) => self.wait(key, ticket).await,
+            Seat::Lead(pilot) => self.lead(key, purpose, held, pilot).await,
+        }
+    }
+
+    async fn lead(
+        &mut self,
+        key: Key,
+        purpose: Purpose,
+        held: Option<Arc<Entry>>,
+        pilot: Pilot<Landing>,
+    ) -> Option<Served> {
+        let cache = self.visit.setup.cache();
+        if !std::mem::replace(&mut self.is_admitted, true)
+            && let Err(refusal) = self.visit.admit(&self.order.request)
+        {
+            drop(pilot);
+            return Some(match held.filter(|held| cache.usability(held, &self.order.want.url) <= Usability::OnError) {
+                Some(held) => self.present(Share::of(held, Source::Rescue)).await,
+                None => self.visit.refused(refusal),
+            });
+        }
+        match Fill::new(cache.clone(), self.order.clone(), key, purpose, held, pilot).spawn().await.ok()? {
+            Own::Exclusive(reply, reason) => Some(self.exclusive(reply, reason).await),
+            Own::Landing { landing, personal, reader } => self.take(key, landing, Some(personal), reader).await,
+        }
+    }
+
+    async fn wait(&mut self, key: Key, ticket: Ticket<Landing>) -> Option<Served> {
+        let label = Label { collapsed: true, ..Label::forwarded(Outcome::Miss, self.forward) };
+        let waiters = self.visit.setup.cache().metrics.waiters.on(self.visit.client.worker);
+        if waiters.get() >= MAX_WAITERS {
+            return Some(label.because("too-many-waiters").on_text(StatusCode::SERVICE_UNAVAILABLE, "Too busy"));
+        }
+        let waiting = Counted::new(waiters);
+        // The fill has deadlines of its own. This one holds even if those do not.
+        let landing = tokio::time::timeout(self.order.want.route.timeout * 2 + WAIT_SLACK, ticket.landing()).await;
+        drop(waiting);
+        let Ok(landing) = landing.map(Option::<&Landing>::cloned) else {
+            return Some(label.because("timeout").on_text(StatusCode::GATEWAY_TIMEOUT, "Gateway Timeout"));
+        };
+        self.rejected = Some(ticket);
+        self.take(key, landing?, None, None).await
+    }
+
+    async fn take(
+        &mut self,
+        key: Key,
+        landing: Landing,
+        personal: Option<HeaderMap>,
+        reader: Option<Reader>,
+    ) -> Option<Served> {
+        let (visit, is_leader) = (self.visit, personal.is_some());
+        let shared = match landing {
+            Landing::Reply(shared) => shared,
+            Landing::Varies(variants) => {
+                self.variants = Some(variants);
+                return None;
+            }
+            Landing::Unshareable(reason) => return Some(self.pass(&reason).await),
+            Landing::Failed(error) => {
+                let label = Label { collapsed: !is_leader, ..Label::forwarded(Outcome::Miss, self.forward) };
+                return Some(visit.fallback(error.detail()).unwrap_or_else(|| visit.failed(&error, label)));
+            }
+        };
+        let (want, about) = (&self.order.want, &shared.entry.about);
+        if let Some((variants, key)) = &shared.variant
+            && self.order.caller().variant(want.primary, &variants.value.names) != *key
+        {
+            self.variants = Some(variants.clone());
+            return None;
+        }
+        let ledger = &visit.setup.cache().invalidator.ledger;
+        if shared.stamp < self.arrival && ledger.check(shared.stamp, &about.subject(&want.url)) != Standing::Clear {
+            return None;
+        }
+        // Under `no-cache`, the origin wants to be asked for every request.
+        if !is_leader && matches!(shared.source, Source::Origin | Source::Revalidated) && about.came_expired() {
+            let held = shared.spool.is_none().then_some(shared.entry);
+            return Box::pin(self.lead(key, Purpose::Revalidation, held, Pilot::solo())).await;
+        }
+
+        let key = shared.variant.as_ref().map_or(key, |(_, key)| *key);
+        if shared.source == Source::Redis {
+            self.refresh_if_stale(key, &shared.entry);
+        }
+        if is_leader {
+            visit.setup.services.refresher.schedule(key, &self.order);
+        }
+        Some(self.present(Share { shared, personal, reader }).await)
+    }
+
+    async fn serve_held(&self, key: Key, entry: Arc<Entry>) -> Served {
+        self.refresh_if_stale(key, &entry);
+        self.present(Share::of(entry, Source::Memory)).await
+    }
+
+    fn refresh_if_stale(&self, key: Key, entry: &Arc<Entry>) {
+        let (services, Order { request, want }) = (&self.visit.setup.services, &*self.order);
+        if matches!(services.cache.usability(entry, &want.url), Usability::Stale | Usability::OnError) {
+            services.refresher.refresh(key, entry, || Order::detached(request, want.clone()));
+        }
+    }
+
+    async fn present(&self, Share { shared, personal, reader }: Share) -> Served {
+        let (visit, Order { request, want }, about) = (self.visit, &*self.order, &shared.entry.about);
+        if let Some(fallback) = visit.fallback_for(about.status) {
+            return fallback;
+        }
+        let label = self.label(&shared, personal.is_none());
+        let length = shared.spool.as_ref().map_or(Some(shared.entry.body.len() as u64), |spool| spool.length);
+        let mut coding = rendition_for(about, length, &request.headers);
+        let needs_whole = coding.is_some() || request.method == Method::GET && wants_range(&request.headers);
+        let body = match &shared.spool {
+            None => Some(Body::Whole(shared.entry.body.clone())),
+            Some(spool) if needs_whole => {
+                drop(reader);
+                spool.whole().await.map(Body::Whole)
+            }
+            Some(spool) => reader.or_else(|| spool.reader()).map(Body::stream),
+        };
+        let body = match (body, coding) {
+            (Some(Body::Whole(whole)), Some(wanted)) => {
+                let limit = want.route.policy().max_object_size;
+                let made =
+                    Box::pin(visit.setup.services.renditions.make(&shared.entry, whole.clone(), wanted, limit)).await;
+                coding = coding.filter(|_| made.is_some());
+                made.or((about.encoding == Encoding::Compressible).then_some(whole)).map(Body::Whole)
+            }
+            (body, _) => body,
+        };
+        let Some(body) = body else { return self.pass(&Reason::TooLarge).await };
+
+        if shared.spool.is_none() || want.route.negative_bodies.is_empty() {
+            visit.confirm(if about.freshness.negative { StatusCode::NOT_FOUND } else { about.status });
+        }
+        let (age, label) = timed(about, label, visit.setup.cache().clock.now());
+        let mut reply = stored_reply(about, body, coding, age);
+        reply.headers_mut().extend(personal.unwrap_or_default());
+        tailor(&mut reply, request);
+        visit.labelled(reply, label)
+    }
+
+    fn label(&self, shared: &Shared, collapsed: bool) -> Label {
+        let held = |tier| match self.visit.setup.cache().usability(&shared.entry, &self.order.want.url) {
+            Usability::Stale | Usability::OnError => Label::new(Outcome::Stale, tier),
+            _ => Label::new(Outcome::Hit, tier),
+        };
+        let fetched = Label { stored: true, collapsed, ..Label::forwarded(Outcome::Miss, self.forward) };
+        match shared.source {
+            Source::Memory => held(Tier::Memory),
+            Source::Redis => held(Tier::Redis).because("redis"),
+            Source::Origin => fetched,
+            Source::Revalidated => fetched.because("revalidated"),
+            Source::Error => Label { stored: false, ..fetched },
+            Source::Rescue => Label::new(Outcome::Stale, Tier::Memory).because("stale-if-error"),
+        }
+    }
+
+    /// The fill asked for the whole reply in a coding of its choice, which may not be what this client can use.
+    async fn exclusive(&self, mut reply: Response<Body>, reason: Reason) -> Served {
+        let (visit, request) = (self.visit, &self.order.request);
+        visit.setup.advice.note(&visit.route().name, &reason, 1);
+        let is_unreadable = reply.headers().get(CONTENT_ENCODING).is_some_and(|coding| coding == "gzip")
+            && !Accepts::of(&request.headers).allows(Coding::Gzip);
+        if is_unreadable || reply.status() == StatusCode::OK && wants_range(&request.headers) {
+            drop(reply);
+            return self.pass(&reason).await;
+        }
+        tailor(&mut reply, request);
+        visit.passed(reply, Label::forwarded(Outcome::Pass, self.forward).because(reason.code()))
+    }
+
+    async fn pass(&self, reason: &Reason) -> Served {
+        Box::pin(self.visit.pass(self.order.request.clone(), Body::empty(), self.forward, reason)).await
+    }
+}
+
+impl Share {
+    fn of(entry: Arc<Entry>, source: Source) -> Self {
+        Self { shared: Shared { entry, spool: None, stamp: 0, source, variant: None }, personal: None, reader: None }
+    }
+}
+
+/// Adds one to a gauge for as long as it lives.
+struct Counted<'a>(&'a IntGauge);
+
+impl<'a> Counted<'a> {
+    fn new(gauge: &'a IntGauge) -> Self {
+        gauge.inc();
+        Self(gauge)
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}
+
+/// One to learn the variants, one that a purge overtook, and some to spare.
+const MAX_FLIGHTS: usize = 6;
+/// For each worker.
+const MAX_WAITERS: i64 = 50_000;
+const WAIT_SLACK: Duration = Duration::from_secs(5);

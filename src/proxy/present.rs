@@ -1,0 +1,108 @@
+//! Turns a stored reply into the answer to one request: whole, not modified, or a range.
+
+use bytes::Bytes;
+use http::header::{AGE, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG, RANGE};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use http_body::Body as _;
+
+use super::label::Label;
+use crate::body::Body;
+use crate::clock::Millis;
+use crate::entry::About;
+use crate::key::{Accepts, Coding, Survey};
+use crate::rules::{Encoding, Portion, is_not_modified, portion};
+use crate::telemetry::Outcome;
+
+/// The coding to turn the stored body into for this client, if it is not to get the body as it is.
+pub fn rendition_for(about: &About, length: Option<u64>, request: &HeaderMap) -> Option<Coding> {
+    match about.encoding {
+        Encoding::Plain | Encoding::PerClass => None,
+        Encoding::Decodable => (!Accepts::of(request).allows(Coding::Gzip)).then_some(Coding::Identity),
+        Encoding::Compressible if length.is_none_or(|length| length < WORTH_COMPRESSING) => None,
+        Encoding::Compressible => {
+            Some(Accepts::of(request).smallest()).filter(|coding| *coding != Coding::Identity && !wants_range(request))
+        }
+    }
+}
+
+pub fn wants_range(request: &HeaderMap) -> bool {
+    request.get(RANGE).is_some_and(Survey::is_byte_range)
+}
+
+/// `Age`, and the label with its `ttl`. Both are in whole seconds, and change at the same instant.
+pub fn timed(about: &About, label: Label, now: Millis) -> (i64, Label) {
+    let age = about.age(now) / 1000;
+    let ttl = (about.freshness.age + about.freshness.fresh_for) / 1000 - age;
+    let ttl = match label.outcome {
+        Outcome::Hit => Some(ttl),
+        Outcome::Stale => Some(ttl.min(-1)),
+        _ => None,
+    };
+    (age, Label { ttl, ..label })
+}
+
+pub fn stored_reply(about: &About, body: Body, rendition: Option<Coding>, age: i64) -> Response<Body> {
+    let mut reply = Response::new(body);
+    *reply.status_mut() = about.status;
+    *reply.headers_mut() = about.head.unpack(OUR_HEADERS);
+    reply.headers_mut().insert(AGE, age.into());
+    if let Some(coding) = rendition {
+        recode(reply.headers_mut(), coding);
+    }
+    reply
+}
+
+/// Answers the request's conditionals and its range, which a fill leaves out.
+pub fn tailor(reply: &mut Response<Body>, request: &Parts) {
+    if reply.status().is_success() && is_not_modified(&request.headers, reply.headers()) {
+        return emptied(reply, StatusCode::NOT_MODIFIED);
+    }
+    if request.method == Method::HEAD {
+        let length = reply.body().size_hint().exact().filter(|_| reply.status() != StatusCode::NO_CONTENT);
+        reply.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length.into())));
+        return;
+    }
+    let (StatusCode::OK, Body::Whole(body)) = (reply.status(), reply.body()) else { return };
+    let (body, length) = (body.clone(), body.len());
+    let range = match portion(&request.headers, reply.headers(), length) {
+        Portion::Whole => return,
+        Portion::Part(range) => {
+            *reply.status_mut() = StatusCode::PARTIAL_CONTENT;
+            *reply.body_mut() = Body::Whole(body.slice(range.clone()));
+            reply.headers_mut().remove(CONTENT_LENGTH);
+            format!("bytes {}-{}/{length}", range.start, range.end - 1)
+        }
+        Portion::Unsatisfiable => {
+            emptied(reply, StatusCode::RANGE_NOT_SATISFIABLE);
+            // The page's lifetime is not this error's.
+            reply.headers_mut().clear();
+            format!("bytes */{length}")
+        }
+    };
+    reply.headers_mut().extend(HeaderValue::try_from(range).map(|range| (CONTENT_RANGE, range)));
+}
+
+fn emptied(reply: &mut Response<Body>, status: StatusCode) {
+    *reply.status_mut() = status;
+    *reply.body_mut() = Body::empty();
+    for name in [CONTENT_TYPE, CONTENT_LENGTH, CONTENT_ENCODING, CONTENT_LANGUAGE] {
+        reply.headers_mut().remove(name);
+    }
+}
+
+/// Other bytes cannot keep a strong entity tag, but a weak one still answers `If-None-Match`.
+fn recode(headers: &mut HeaderMap, coding: Coding) {
+    match coding {
+        Coding::Identity => headers.remove(CONTENT_ENCODING),
+        coding => headers.insert(CONTENT_ENCODING, HeaderValue::from_static(coding.name())),
+    };
+    if let Some(strong) = headers.get(ETAG).filter(|etag| !etag.as_bytes().starts_with(b"W/")) {
+        let weak = HeaderValue::from_maybe_shared(Bytes::from([b"W/", strong.as_bytes()].concat()));
+        headers.extend(weak.map(|weak| (ETAG, weak)));
+    }
+}
+
+/// `Age`, `Cache-Status` and `X-Cache`.
+pub const OUR_HEADERS: usize = 3;
+const WORTH_COMPRESSING: u64 = 256;
