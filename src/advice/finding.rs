@@ -1,10 +1,10 @@
 //! Each cause of a lost hit in words, with the setting that would fix it.
 
 use http::HeaderName;
-use http::header::{ACCEPT, ACCEPT_LANGUAGE, AUTHORIZATION, ORIGIN, RANGE};
+use http::header::{ACCEPT, ACCEPT_LANGUAGE, AUTHORIZATION, ORIGIN};
 use serde::Serialize;
 
-use crate::key::{Credential, is_credential_header};
+use crate::key::{Credential, always_selects, is_credential_header};
 use crate::rules::Reason;
 
 #[derive(Debug, Serialize)]
@@ -86,7 +86,7 @@ fn split_remedy(name: &HeaderName) -> Remedy {
     if is_credential_header(name) {
         return fix("credentials = \"shared\"", "only if every caller, logged in or not, may see the same reply");
     }
-    if name == RANGE || name.as_str().contains("forwarded") {
+    if always_selects(name) {
         return (None, Some("It tells the origin what is asked for, so no setting ignores it."));
     }
     let caveat = match [ACCEPT, ACCEPT_LANGUAGE, ORIGIN].contains(name) {

@@ -13,8 +13,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 pub use self::check::check;
+use crate::admin::Admin;
 use crate::clock::Clock;
-use crate::config::{Config, RedisSettings};
+use crate::config::{Config, RedisSettings, ServerSettings};
 use crate::fill::Cache;
 use crate::flight::{Budget, Flights};
 use crate::invalidate::{Invalidator, Membership};
@@ -37,6 +38,7 @@ pub struct Node {
     cache: Arc<Cache>,
     proxy: Arc<Proxy>,
     warmer: Arc<Warmer>,
+    admin: Arc<Admin>,
     observer: Option<Arc<Observer>>,
     membership: Option<Membership>,
     stop: CancellationToken,
@@ -58,7 +60,8 @@ impl Node {
         check(&config)?;
         let server =
             Server::bind(&config.server).map_err(|error| config.locate("server.listen", format!("{error:#}")))?;
-        let admin_address = config.admin.listen;
+        let admin_server = Server::bind(&ServerSettings { listen: config.admin.listen, ..ServerSettings::default() })
+            .map_err(|error| config.locate("admin.listen", format!("{error:#}")))?;
         let workers = Workers::start(config.server.workers)?;
         let count = workers.handles().len();
         let metrics = Arc::new(Metrics::new(count)?);
@@ -88,6 +91,9 @@ impl Node {
         background.spawn(housekeeping::run(proxy.setup().services.clone()));
         let warmer = Warmer::start(&config.warm, fetch_through(&proxy, &workers), once, metrics.clone());
 
+        let (admin, admin_address) = (Arc::new(Admin::new(proxy.clone(), warmer.clone())), admin_server.address());
+        background.spawn(serve_admin(admin_server, admin.clone(), Arc::new(Metrics::new(1)?)));
+
         let (address, stop) = (server.address(), CancellationToken::new());
         let handlers = workers.handles().iter().map(|runtime| (runtime.clone(), proxy.clone())).collect();
         let serving = AbortOnDropHandle::new(tokio::spawn(server.serve(handlers, metrics, stop.clone())));
@@ -98,6 +104,7 @@ impl Node {
             cache,
             proxy,
             warmer,
+            admin,
             observer,
             membership,
             stop,
@@ -113,6 +120,10 @@ impl Node {
 
     pub fn admin_address(&self) -> SocketAddr {
         self.admin_address
+    }
+
+    pub fn admin(&self) -> &Admin {
+        &self.admin
     }
 
     pub fn metrics(&self) -> &Arc<Metrics> {
@@ -142,6 +153,7 @@ impl Node {
     /// Drains requests and fills within `shutdown_grace`, delivers the outbox, and leaves the fleet.
     pub async fn shutdown(self) {
         let deadline = Instant::now() + self.first_config.server.shutdown_grace;
+        self.admin.begin_shutdown();
         self.stop.cancel();
         let _has_its_own_deadline = self.serving.await;
         self.proxy.setup().services.refresher.stop();
@@ -185,6 +197,13 @@ impl Shared {
             tokio::join!(membership.settle(REDIS_PATIENCE), tokio::time::timeout(REDIS_PATIENCE, all_up));
         Ok(Self { leases, membership, once: Once::new(control, &redis.namespace) })
     }
+}
+
+/// Serves until it is dropped, so `/readyz` answers throughout a drain. With metrics of its own, a scrape is no client.
+async fn serve_admin(server: Server, admin: Arc<Admin>, own_metrics: Arc<Metrics>) {
+    let stop = CancellationToken::new();
+    let _closes_connections = stop.clone().drop_guard();
+    server.serve(vec![(tokio::runtime::Handle::current(), admin)], own_metrics, stop).await;
 }
 
 /// A warm-up's requests run on a worker, whose origin connections belong to its own runtime.
