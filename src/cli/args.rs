@@ -40,6 +40,14 @@ pub struct Overrides {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run the proxy in front of a built-in slow shop, with live traffic and the dashboard
+    #[command(after_help = "Examples:\n  seawall demo\n  seawall demo --shop-only --shop 127.0.0.1:3000")]
+    Demo(crate::demo::Options),
+    /// Rehearse breakdown, penetration and avalanche on the built-in shop, with and without protection
+    #[command(
+        after_help = "Examples:\n  seawall drill --kill-redis\n  seawall drill avalanche --config proxy.toml --json"
+    )]
+    Drill(crate::drill::Options),
     /// Check the configuration; name the file, line, key and fix of a fault
     Check {
         #[command(flatten)]

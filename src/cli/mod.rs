@@ -5,6 +5,7 @@ mod check;
 mod health;
 mod inspect;
 mod purge;
+mod rehearse;
 mod reload;
 mod remote;
 mod run;
@@ -50,6 +51,10 @@ async fn execute(command: Option<Command>, arguments: &Arguments) -> anyhow::Res
     let sources = arguments.sources(&arguments.overrides);
     match command {
         None => run::run(sources).await,
+        Some(Command::Demo(options)) => rehearse::demo(options).await,
+        Some(Command::Drill(options)) => {
+            rehearse::drill(options, arguments.named_file().map(|_| sources.load()).transpose()?).await
+        }
         Some(Command::Check { overrides, json }) => check::run(&arguments.sources(&overrides), json),
         Some(Command::Purge(options)) => purge::run(options, &sources).await,
         Some(Command::Warm(options)) => warm::run(options, &sources).await,

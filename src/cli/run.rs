@@ -14,7 +14,7 @@ use crate::telemetry::start_logs;
 pub async fn run(sources: Sources) -> anyhow::Result<ExitCode> {
     // Before anything slow, since the default action of each is to end the process.
     let mut hangup = signal(SignalKind::hangup())?;
-    let mut stop = Stop { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? };
+    let mut stop = Stop::new()?;
 
     let text = sources.text()?;
     let config = sources.load_text(&text)?;
@@ -57,13 +57,17 @@ pub async fn run(sources: Sources) -> anyhow::Result<ExitCode> {
     }
 }
 
-struct Stop {
+pub struct Stop {
     terminate: Signal,
     interrupt: Signal,
 }
 
 impl Stop {
-    async fn asked(&mut self) {
+    pub fn new() -> std::io::Result<Self> {
+        Ok(Self { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? })
+    }
+
+    pub async fn asked(&mut self) {
         tokio::select! {
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}
