@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::balancer::Balancer;
 use super::error::{Cause, OriginError};
 use super::forward;
-use super::http2::Http2;
+use super::http2::{Http2, was_turned_down};
 use super::pool::{Link, Pool};
 use super::upload::Upload;
 use crate::body::Body;
@@ -41,7 +41,7 @@ impl Exchange<'_> {
     /// On success `trace.pool` is where the link came from.
     pub async fn run(&mut self, mut request: Request<Body>) -> Result<(Response<Incoming>, Link), OriginError> {
         let had_host = request.headers().contains_key(HOST);
-        let mut repeated = false;
+        let (mut repeated, mut turned_down) = (false, 0);
         loop {
             let pool = self.balancer.pick(self.worker, &[]);
             let pooled = pool.as_ref().filter(|_| !repeated).and_then(|pool| pool.take(self.protocol));
@@ -51,43 +51,44 @@ impl Exchange<'_> {
                 Some(link) => link,
                 None => Box::pin(self.connect()).await?,
             };
-            let target = &self.trace.pool.as_ref().ok_or(Cause::NoOrigin)?.backend.target;
-            // The origin may close a kept connection just as we use it.
-            let spare = if reused { spare_copy(&request) } else { None };
-            self.trace.sent = true;
-            self.metrics.origin_calls.on(self.worker).inc();
+            // The origin may close a kept connection just as we use it, and an HTTP/2 one at any time.
+            let may_repeat = reused && request.method().is_idempotent();
+            let spare = if may_repeat || matches!(link, Link::Http2(_)) { spare_copy(&request) } else { None };
+            self.prepare(&mut request, &link)?;
             let sent = match &mut link {
-                Link::Http1(link) => {
-                    forward::for_http1(&mut request, target);
-                    self.upload.inspect(|upload| upload.await_continue(&mut request));
-                    link.send(request).await
-                }
-                Link::Http2(link) => {
-                    forward::for_http2(&mut request, target);
-                    self.upload.inspect(|upload| upload.release());
-                    self.trace.http2 = Some(link.clone());
-                    Box::pin(link.send(request)).await
-                }
+                Link::Http1(link) => link.send(request).await,
+                Link::Http2(link) => Box::pin(link.send(request)).await,
             };
             let mut failure = match sent {
                 Ok(reply) => return Ok((reply, link)),
                 Err(failure) => failure,
             };
-            let unsent = failure.take_message();
-            self.trace.sent = repeated || unsent.is_none();
-            request = match (unsent, spare) {
-                (Some(mut unsent), _) if reused => {
-                    self.trace.http2.take().inspect(|link| link.retire());
-                    forward::take_back(&mut unsent, had_host);
-                    unsent
-                }
-                (None, Some(spare)) if !failure.error().is_parse() => {
-                    repeated = true;
-                    spare
-                }
-                _ => return Err(OriginError::from_hyper(failure.error())),
-            };
+            let unsent = failure.take_message().map(|unsent| forward::take_back(unsent, had_host));
+            let untouched = unsent.is_some() || was_turned_down(failure.error());
+            self.trace.sent = repeated || !untouched;
+            let again =
+                if untouched { turned_down < MAX_TURNED_DOWN } else { may_repeat && !failure.error().is_parse() };
+            request = unsent.or(spare).filter(|_| again).ok_or_else(|| OriginError::from_hyper(failure.error()))?;
+            turned_down += 1;
+            repeated |= !untouched;
+            self.trace.http2.take().inspect(|link| link.retire());
         }
+    }
+
+    /// Gives the request the form that this link needs.
+    fn prepare(&mut self, request: &mut Request<Body>, link: &Link) -> Result<(), Cause> {
+        let target = &self.trace.pool.as_ref().ok_or(Cause::NoOrigin)?.backend.target;
+        if let Link::Http2(link) = link {
+            forward::for_http2(request, target);
+            self.upload.inspect(|upload| upload.release());
+            self.trace.http2 = Some(link.clone());
+        } else {
+            forward::for_http1(request, target);
+            self.upload.inspect(|upload| upload.await_continue(request));
+        }
+        self.trace.sent = true;
+        self.metrics.origin_calls.on(self.worker).inc();
+        Ok(())
     }
 
     /// Tries each address once, from the one already picked. When all have failed, asks DNS for new ones.
@@ -121,9 +122,9 @@ impl Exchange<'_> {
     }
 }
 
-/// A request that may be sent twice, and can be.
+/// None where the body streams, since we do not keep what has passed.
 fn spare_copy(request: &Request<Body>) -> Option<Request<Body>> {
-    let (Body::Whole(body), true) = (request.body(), request.method().is_idempotent()) else { return None };
+    let Body::Whole(body) = request.body() else { return None };
     let mut spare = Request::new(Body::Whole(body.clone()));
     *spare.method_mut() = request.method().clone();
     *spare.uri_mut() = request.uri().clone();
@@ -131,6 +132,8 @@ fn spare_copy(request: &Request<Body>) -> Option<Request<Body>> {
     Some(spare)
 }
 
+/// How often a request goes to another connection because one did not take it.
+const MAX_TURNED_DOWN: u32 = 8;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Time for one lost SYN to be sent again.
 const CONNECT_OR_MOVE_ON: Duration = Duration::from_secs(2);

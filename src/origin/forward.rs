@@ -79,7 +79,7 @@ pub fn for_http2(request: &mut Request<Body>, target: &Target) {
 }
 
 /// Undoes what tied a request that was never written to its address and protocol.
-pub fn take_back(request: &mut Request<Body>, had_host: bool) {
+pub fn take_back(mut request: Request<Body>, had_host: bool) -> Request<Body> {
     let host = request.uri().authority().and_then(|authority| HeaderValue::try_from(authority.as_str()).ok());
     let headers = request.headers_mut();
     headers.remove(CONNECTION);
@@ -89,6 +89,7 @@ pub fn take_back(request: &mut Request<Body>, had_host: bool) {
         Some(host) => headers.insert(HOST, host),
         None => None,
     };
+    request
 }
 
 pub fn accept(reply: &mut Response<Incoming>, asked_to_upgrade: bool) -> Result<(), Cause> {

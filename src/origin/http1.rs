@@ -23,7 +23,7 @@ pub struct Http1 {
     connection: Pin<Box<dyn FusedFuture<Output = hyper::Result<()>> + Send>>,
     relay: Arc<Relay>,
     waker: Waker,
-    pub idle_seconds: u32,
+    idle_seconds: u32,
 }
 
 /// The connection's waker. It wakes the task that drives it only while that task waits, so hyper's hand-overs between
@@ -88,13 +88,32 @@ impl Http1 {
         self.sender.is_ready()
     }
 
+    pub fn rest(&mut self) {
+        self.idle_seconds = 0;
+        self.relay.state.store(DRIVEN, Release);
+    }
+
+    /// Adds a second to its rest, and says how long that has lasted.
+    pub fn age(&mut self) -> u32 {
+        self.idle_seconds += 1;
+        self.idle_seconds
+    }
+
+    /// False once the origin has closed a resting connection, or sent something unasked.
+    pub fn is_still_ready(&mut self) -> bool {
+        if self.relay.state.load(Acquire) == WOKEN {
+            self.work();
+        }
+        self.is_ready()
+    }
+
     /// Waits until a request whose reply has come early is written too.
     pub async fn finish_upload(&mut self) {
         let done = |link: &Self, _: &mut Context<'_>| ready_if(link.is_ready() || link.connection.is_terminated());
         std::future::poll_fn(|cx| self.drive(cx, done)).await;
     }
 
-    /// Also notices a close by the origin. Errors reach the reply or its body by themselves.
+    /// Errors reach the reply or its body by themselves.
     pub fn work(&mut self) {
         self.relay.state.store(DRIVEN, Release);
         let _ = self.connection.as_mut().poll(&mut Context::from_waker(&self.waker));

@@ -1,10 +1,12 @@
 //! An HTTP/2 connection to an origin, which carries many calls at once.
 
+use std::error::Error;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
+use h2::Reason;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::client::conn::TrySendError;
@@ -64,6 +66,14 @@ impl Http2 {
     pub fn retire(&self) {
         self.retired.store(true, Relaxed);
     }
+}
+
+/// Whether the origin has said that it did nothing with the stream, as it does when it winds a connection down.
+pub fn was_turned_down(error: &hyper::Error) -> bool {
+    let error = error.source().and_then(|source| source.downcast_ref::<h2::Error>()).filter(|error| error.is_remote());
+    error.is_some_and(|error| {
+        error.reason() == Some(if error.is_go_away() { Reason::NO_ERROR } else { Reason::REFUSED_STREAM })
+    })
 }
 
 const MAX_STREAMS: usize = 100;

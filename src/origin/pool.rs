@@ -50,7 +50,8 @@ impl Pool {
         if self.expects_http2(protocol) {
             self.multiplexed.lock().iter().find(|link| link.has_room()).cloned().map(Link::Http2)
         } else {
-            self.idle.lock().pop().map(Link::Http1)
+            let mut idle = self.idle.lock();
+            std::iter::from_fn(|| idle.pop()).find_map(|mut link| link.is_still_ready().then_some(Link::Http1(link)))
         }
     }
 
@@ -78,7 +79,7 @@ impl Pool {
     pub fn put_back(&self, mut link: Http1) {
         let mut idle = self.idle.lock();
         if link.is_ready() && idle.len() < MAX_IDLE {
-            link.idle_seconds = 0;
+            link.rest();
             idle.push(link);
         }
     }
@@ -87,8 +88,7 @@ impl Pool {
     pub fn sweep(&self) {
         self.idle.lock().retain_mut(|link| {
             link.work();
-            link.idle_seconds += 1;
-            link.is_ready() && link.idle_seconds <= IDLE_SECONDS
+            link.is_ready() && link.age() <= IDLE_SECONDS
         });
         self.multiplexed.lock().retain(|link| {
             link.is_usable() && (link.streams() > 0 || link.idle_seconds.fetch_add(1, Relaxed) < IDLE_SECONDS)

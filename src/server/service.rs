@@ -29,7 +29,8 @@ pub struct Replying {
     /// Absent for a whole reply that is ready now, which hyper takes at once.
     busy: Option<Busy>,
     head_only: bool,
-    last: bool,
+    http1: bool,
+    closing: bool,
 }
 
 pub struct ReplyBody {
@@ -52,7 +53,7 @@ impl<H: Handler> hyper::service::Service<Request<Incoming>> for Service<H> {
         self.activity.note_request();
         self.activity.needs_reset.store(request.version() == Version::HTTP_10, Relaxed);
         let head_only = request.method() == Method::HEAD;
-        let last = self.activity.is_closing() && request.version() < Version::HTTP_2;
+        let (http1, closing) = (request.version() < Version::HTTP_2, self.activity.is_closing());
         let answer = match screen(&mut request, &self.activity) {
             Ok(()) => self.handler.handle(self.with_body(request), self.peer),
             Err(flaw) => {
@@ -62,7 +63,7 @@ impl<H: Handler> hyper::service::Service<Request<Incoming>> for Service<H> {
             }
         };
         let at_once = matches!(&answer, Answer::Now(reply) if matches!(reply.body(), Body::Whole(_)));
-        Replying { answer: Some(answer), busy: (!at_once).then(|| self.activity.busy()), head_only, last }
+        Replying { answer: Some(answer), busy: (!at_once).then(|| self.activity.busy()), head_only, http1, closing }
     }
 }
 
@@ -94,7 +95,7 @@ impl Future for Replying {
             if let Some(busy) = &busy {
                 *busy.activity().tunnel.lock() = reply.extensions_mut().remove();
             }
-        } else if self.last {
+        } else if self.http1 && busy.as_ref().map_or(self.closing, |busy| busy.activity().is_closing()) {
             reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         if matches!(reply.status(), StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED) {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::Response;
 use http_body_util::BodyExt;
 use seawall::body::Body;
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpStream};
 
 use super::UNCACHED;
 use super::peers::{Http2Client, Speaks, Upstream, data, describe, pipe, request};
@@ -139,6 +139,25 @@ async fn a_client_that_keeps_its_window_shut_is_cut_off() {
     served.send("HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\ndata: 1\n\n").await;
     assert_eq!(served.rest().await, "");
     node.until(r#"seawall_rejected_total{cause="slow-reader"}"#, 1).await;
+}
+
+#[tokio::test]
+async fn a_post_is_sent_again_only_when_the_origin_says_that_it_did_nothing_with_it() {
+    let origin = Puppet(TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let node = Setup::new(TO_HTTP2).origin_url(format!("http://{}", origin.0.local_addr().unwrap())).start().await;
+    let post = node.ask("POST", "/pay").body("body").spawn();
+    let goaway_before_any_stream = &b"\0\0\x08\x07\0\0\0\0\0\0\0\0\0\0\0\0\0"[..];
+    let stream_refused = b"\0\0\x04\x03\0\0\0\0\x01\0\0\0\x07";
+    let internal_error = b"\0\0\x04\x03\0\0\0\0\x01\0\0\0\x02";
+    let mut connections = Vec::new();
+    for answer in [goaway_before_any_stream, stream_refused, internal_error] {
+        let mut served = origin.accept().await;
+        served.send(b"\0\0\0\x04\0\0\0\0\0").await;
+        served.until("body").await;
+        served.send(answer).await;
+        connections.push(served);
+    }
+    assert_eq!((post.await.unwrap().status, node.metric("seawall_origin_calls_total").await), (502, 3.0));
 }
 
 async fn raw_client(node: &Node, builder: h2::client::Builder) -> h2::client::SendRequest<Bytes> {
