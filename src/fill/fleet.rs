@@ -28,6 +28,9 @@ impl Fill {
     /// Returns whether the fill has landed. If not, the origin is next, with or without the lease.
     async fn ask_redis(&mut self, lease: &mut Lease<'_>) -> bool {
         let start = self.cache.invalidator.ledger.stamp();
+        if !self.cache.invalidator.can_read_redis() {
+            return false;
+        }
         if self.held.is_none()
             && let Some(value) = lease.peek_at_replica().await
             && self.adopt(&value, start)
@@ -37,8 +40,6 @@ impl Fill {
         let mut rejected = self.held.as_ref().map(|held| held.about.mark().to_vec()).unwrap_or_default();
         for _ in 0..MAX_REJECTIONS {
             match lease.claim(&rejected, self.deadline, &self.cache.metrics).await {
-                // The node may have lost touch with the log while it waited.
-                Claim::Value(_) if !self.cache.invalidator.can_read_redis() => break,
                 Claim::Value(value) if self.adopt(&value, start) => return true,
                 Claim::Value(value) => rejected = value.iter().take(MARK_LENGTH).copied().collect(),
                 Claim::Ended(Ending::Failed) => return self.rescue(),
@@ -75,6 +76,10 @@ impl Fill {
             true => (start.local, Standing::Clear),
             false => (ledger.head(), ledger.check_shared(position, &about.subject(url))),
         };
+        // After the stamp is read: a purge applied ahead of the log is in the stamp, but was not in the check.
+        if !cache.invalidator.can_read_redis() {
+            return false;
+        }
         let entry = Arc::new(Entry::new(about, body, url, stamp, standing));
         let usability = self.usability(&entry);
         let is_good = match self.purpose {
