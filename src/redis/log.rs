@@ -126,6 +126,9 @@ impl Log {
         };
         let timeout = block + BLOCK_SLACK + self.connection.timeout();
         let streams = self.connection.run_on(self.stream.as_bytes(), timeout, read).await?;
+        if streams.is_null() {
+            return Ok(Vec::new());
+        }
         let streams = streams.into_xread_response::<String, String, String, Bytes>().map_err(RedisError::from)?;
         Ok(streams.into_values().flatten().filter_map(|(id, fields)| Batch::parse(&id, &fields)).collect())
     }
