@@ -1,6 +1,5 @@
 //! Turns a stored reply into the answer to one request: whole, not modified, or a range.
 
-use bytes::Bytes;
 use http::header::{AGE, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG, RANGE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
@@ -60,7 +59,9 @@ pub fn tailor(reply: &mut Response<Body>, request: &Parts) {
     }
     if request.method == Method::HEAD {
         let length = reply.body().size_hint().exact().filter(|_| reply.status() != StatusCode::NO_CONTENT);
-        reply.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length.into())));
+        if let Some(length) = length {
+            reply.headers_mut().insert(CONTENT_LENGTH, length.into());
+        }
         return;
     }
     let (StatusCode::OK, Body::Whole(body)) = (reply.status(), reply.body()) else { return };
@@ -80,7 +81,9 @@ pub fn tailor(reply: &mut Response<Body>, request: &Parts) {
             format!("bytes */{length}")
         }
     };
-    reply.headers_mut().extend(HeaderValue::try_from(range).map(|range| (CONTENT_RANGE, range)));
+    if let Ok(range) = HeaderValue::try_from(range) {
+        reply.headers_mut().insert(CONTENT_RANGE, range);
+    }
 }
 
 fn emptied(reply: &mut Response<Body>, status: StatusCode) {
@@ -97,9 +100,10 @@ fn recode(headers: &mut HeaderMap, coding: Coding) {
         Coding::Identity => headers.remove(CONTENT_ENCODING),
         coding => headers.insert(CONTENT_ENCODING, HeaderValue::from_static(coding.name())),
     };
-    if let Some(strong) = headers.get(ETAG).filter(|etag| !etag.as_bytes().starts_with(b"W/")) {
-        let weak = HeaderValue::from_maybe_shared(Bytes::from([b"W/", strong.as_bytes()].concat()));
-        headers.extend(weak.map(|weak| (ETAG, weak)));
+    if let Some(strong) = headers.get(ETAG).filter(|etag| !etag.as_bytes().starts_with(b"W/"))
+        && let Ok(weak) = HeaderValue::from_bytes(&[b"W/", strong.as_bytes()].concat())
+    {
+        headers.insert(ETAG, weak);
     }
 }
 
