@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 pub use self::check::check;
+use self::check::check_startable;
 use crate::admin::Admin;
 use crate::clock::Clock;
 use crate::config::{Config, RedisSettings, ServerSettings};
@@ -57,7 +58,7 @@ struct Shared {
 impl Node {
     /// The admin port, the purge log and the timers run on the current runtime.
     pub async fn start(config: Config) -> anyhow::Result<Self> {
-        check(&config)?;
+        check_startable(&config)?;
         let server =
             Server::bind(&config.server).map_err(|error| config.locate("server.listen", format!("{error:#}")))?;
         let admin_server = Server::bind(&ServerSettings { listen: config.admin.listen, ..ServerSettings::default() })
@@ -132,7 +133,7 @@ impl Node {
 
     /// Keeps the cache. Returns the changed settings that only a restart applies; an error changes nothing.
     pub fn reload(&self, mut config: Config) -> anyhow::Result<Vec<&'static str>> {
-        check(&config)?;
+        check_startable(&config)?;
         let first = &self.first_config;
         let mut server = first.server.clone();
         server.trusted_proxies.clone_from(&config.server.trusted_proxies);

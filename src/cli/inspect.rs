@@ -17,7 +17,7 @@ use crate::config::Sources;
 pub struct Options {
     /// The URL as clients ask for it, host included
     url: String,
-    /// A request header, which may select a variant or forbid caching; may be repeated
+    /// A request header, which may select a variant or forbid caching; may be repeated [default: Accept: */*]
     #[arg(short = 'H', long = "header", value_name = "NAME: VALUE")]
     headers: Vec<String>,
     #[command(flatten)]
@@ -51,6 +51,7 @@ struct Report {
 #[derive(Deserialize)]
 struct Reason {
     fix: Option<String>,
+    caveat: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -71,6 +72,7 @@ impl fmt::Display for Report {
         let selecting = Some(self.selecting.join(", ")).filter(|names| !names.is_empty());
         let facts = [
             ("fix", self.reason.as_ref().and_then(|reason| reason.fix.as_ref())),
+            ("note", self.reason.as_ref().and_then(|reason| reason.caveat.as_ref())),
             ("url", Some(&self.url)),
             ("route", Some(&self.route)),
             ("key", self.key.as_ref()),

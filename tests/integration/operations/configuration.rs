@@ -65,6 +65,9 @@ async fn a_fault_names_its_file_line_key_and_fix() {
         ("[[route]]\npath = '/a'\norigin = 'shop:80'", "5: route.origin.url", "http://"),
         ("[[route]]\npath = '/{id}'\nparams.id.mni = 1", "5: route.params.id.mni", "min"),
         ("[[route]]\npath = '/{id}'\nbloom = { param = 'id', source = 'ids.txt' }", "5: route.bloom", "ids.txt"),
+        ("[[route]]\npath = '/'\nfallback.file = 'sorry.txt'", "5: route.fallback.file", "sorry.txt"),
+        ("[[route]]\npath = '/'\nbloom = { param = 'id', source = 'redis-set://a' }", "5: route.bloom", "[redis]"),
+        ("[log]\naccess_file = 'logs/access.log'", "4: log.access_file", "create the folder logs"),
         ("[warm]\nfile = 'urls.txt'", "4: warm.file", "urls.txt"),
     ] {
         let ran = check(format!("{ORIGIN}{text}\n"), &[]).await;

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 
 use crate::support::*;
 
-const PASSING: &str = "[[route]]\npath = '/live'\nenabled = false";
+const PASSING: &str = "[[route]]\npath = '/feed'\nenabled = false";
 
 async fn reloaded(node: &Node, times: usize) {
     eventually("the node has reloaded", async || node.events("reloaded").len() >= times).await;
@@ -19,12 +19,12 @@ async fn a_changed_file_applies_and_the_cache_and_counters_are_kept() {
     let origin = Origin::counting().await;
     let mut node = Node::start(&origin, "").await;
     node.get("/kept").await;
-    node.get("/live").await;
+    node.get("/feed").await;
 
     node.rewrite(&format!("cache.ttl = '1h'\n{PASSING}"));
     reloaded(&node, 1).await;
     assert_eq!(node.get("/kept").await.seen(), ("HIT", "v1"));
-    assert_eq!(node.get("/live").await.seen(), ("PASS", "v2"));
+    assert_eq!(node.get("/feed").await.seen(), ("PASS", "v2"));
     assert_eq!(node.metric("seawall_requests_total").await, 4.0);
 }
 
@@ -57,11 +57,11 @@ async fn a_config_map_is_followed_through_its_symlink_swap() {
     link("..v1", "..data");
     link("..data/proxy.toml", "proxy.toml");
     reloaded(&node, 1).await;
-    assert_eq!(node.get("/live").await.cache(), "MISS");
+    assert_eq!(node.get("/feed").await.cache(), "MISS");
 
     link("..v2", "..data");
     reloaded(&node, 2).await;
-    assert_eq!(node.get("/live").await.cache(), "PASS");
+    assert_eq!(node.get("/feed").await.cache(), "PASS");
 }
 
 #[tokio::test]
@@ -71,7 +71,7 @@ async fn a_bad_or_missing_file_keeps_the_old_settings_and_says_why() {
     for (toml, why) in [("cache.ttl = 5", "cache.ttl: found a number"), ("route = [{ path = '/{' }]", "route.path: ")] {
         node.rewrite(toml);
         node.logged(why).await;
-        assert_eq!(node.get("/live").await.cache(), "PASS");
+        assert_eq!(node.get("/feed").await.cache(), "PASS");
     }
     fs::remove_file(node.path("proxy.toml")).unwrap();
     node.logged("cannot read the file").await;
@@ -79,7 +79,7 @@ async fn a_bad_or_missing_file_keeps_the_old_settings_and_says_why() {
 
     node.rewrite("");
     node.until("seawall_reload_failed", 0).await;
-    assert_eq!(node.get("/live").await.cache(), "MISS");
+    assert_eq!(node.get("/feed").await.cache(), "MISS");
     assert_eq!(node.events("reload refused; the old settings stay").len(), 3);
 }
 
@@ -91,7 +91,7 @@ async fn a_setting_that_needs_a_restart_says_so_and_the_rest_applies() {
     reloaded(&node, 1).await;
     let settings = node.events("some changed settings need a restart")[0]["settings"].to_string();
     assert!(settings.contains("server") && settings.contains("log"), "{settings}");
-    assert_eq!(node.get("/live").await.cache(), "PASS");
+    assert_eq!(node.get("/feed").await.cache(), "PASS");
 }
 
 #[tokio::test]
@@ -125,7 +125,7 @@ async fn reloads_under_load_fail_no_request_and_cost_no_origin_call() {
     let origin = Origin::counting().await;
     let mut node = Node::start(&origin, PASSING).await;
     let (address, done) = (node.address, AtomicBool::new(false));
-    let clients = join_all(["/a", "/b", "/live", "/live"].map(async |path| {
+    let clients = join_all(["/a", "/b", "/feed", "/feed"].map(async |path| {
         while !done.load(Ordering::Relaxed) {
             assert_eq!(Ask::new(address, "GET", path).await.status, 200);
         }
