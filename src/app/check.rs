@@ -70,7 +70,7 @@ type Fault = (&'static str, String);
 
 fn check_origin(origin: &OriginSettings, metrics: &Arc<Metrics>) -> Result<(), Fault> {
     if let Some(file) = &origin.ca {
-        pem::authorities("the file", Some(file)).map_err(|error| ("origin.ca", format!("{error:#}")))?;
+        pem::authorities("origin.ca", Some(file)).map_err(|error| ("origin.ca", format!("{error:#}")))?;
     }
     if !origin.urls.is_empty() {
         Origin::new(origin, 1, "seawall", metrics.clone()).map_err(|error| ("origin", format!("{error:#}")))?;
@@ -83,7 +83,8 @@ fn check_guards(route: &RouteSettings, config: &Config) -> Result<(), Fault> {
     if config.redis.is_none() && bloom.is_some_and(|bloom| matches!(bloom.source, Source::RedisSet(_))) {
         return Err(("bloom.source", "a Redis set needs a [redis] section; add one, or use a file or a URL".into()));
     }
-    let replies = [("fallback.file", route.fallback.as_ref()), ("bloom.reply.file", bloom.and_then(|b| b.reply.as_ref()))];
+    let replies =
+        [("fallback.file", route.fallback.as_ref()), ("bloom.reply.file", bloom.and_then(|b| b.reply.as_ref()))];
     for (key, file) in replies.into_iter().filter_map(|(key, reply)| Some((key, reply?.file.as_ref()?))) {
         read_with(file, |_| Ok(())).map_err(|message| (key, message))?;
     }

@@ -87,7 +87,10 @@ impl Places {
     fn error(&self, from: Option<&Node>, key: &str, message: impl fmt::Display) -> ConfigError {
         let nearest = from.map(|from| key.split('.').try_fold(from, |node, step| node.get(step).ok_or(node)));
         let place = nearest.map(|(Ok(node) | Err(node))| node.place.clone());
-        ConfigError { place, key: key.into(), message: message.to_string() }
+        // A message that begins with the key itself would say it twice.
+        let message = message.to_string();
+        let message = message.strip_prefix(&format!("{key}: ")).unwrap_or(&message).into();
+        ConfigError { place, key: key.into(), message }
     }
 }
 

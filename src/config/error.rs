@@ -98,7 +98,9 @@ pub(super) fn unknown_key(key: &str, known: &[&str]) -> ConfigError {
 
 fn suggestion(given: &str, known: &[&str]) -> String {
     let given = given.trim().to_lowercase();
-    let scored = known.iter().map(|name| (strsim::jaro_winkler(&given, name), name));
+    // Likeness alone is too harsh on one slip in a short name.
+    let one_slip = |name| f64::from(strsim::osa_distance(&given, name) <= 1);
+    let scored = known.iter().map(|name| (strsim::jaro_winkler(&given, name) + one_slip(name), name));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((likeness, name)) if likeness > 0.8 => format!("did you mean `{name}`?"),
         _ => format!("use one of: {}", known.join(", ")),

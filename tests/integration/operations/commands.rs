@@ -136,7 +136,7 @@ async fn warm_fills_the_variant_it_is_given_and_reports_failures() {
 async fn inspect_shows_what_is_stored_or_the_setting_that_would_store_it() {
     let origin = Origin::counting().await;
     let node = Node::start(&origin, "[[route]]\npath = '/shops/{id}'\ntags = 'shop-{id}'").await;
-    node.get("/shops/1").await;
+    node.get("/shops/1").header("accept", "*/*").await;
 
     let stored = drive(&node, &["inspect", "http://shop.test/shops/1"]).await.out;
     for fact in ["fresh: ", "/shops/{id}", "200 in memory", "tags: shop-1"] {
