@@ -16,6 +16,8 @@ from harness.proxy import Setup
 STREAMS = 8
 # No reply's head is longer here.
 HEAD_BYTES = 700
+# oha sends this, and for Seawall it selects the variant. Whatever fills the cache for oha must send it too.
+OHA_HEADERS = ("Accept: */*",)
 TLS_CIPHER = "TLS_AES_128_GCM_SHA256"
 
 

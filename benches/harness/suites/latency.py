@@ -12,7 +12,7 @@ from harness import contender
 from harness.check import require_between
 from harness.client import Connection, fetch_all
 from harness.lab import Lab
-from harness.load import Latencies, oha
+from harness.load import OHA_HEADERS, Latencies, oha
 from harness.origin import KIB, MIB, Origin
 from harness.proxy import Proxy, Setup
 from harness.report import Figure, Row, Target
@@ -32,7 +32,7 @@ def expiring(name: str, lab: Lab, origin: Origin) -> Round:
     path, seconds = f"{item.prefix}0", _seconds(lab)
 
     def run() -> Latencies:
-        fetch_all([proxy.port], [path], item.body)
+        fetch_all([proxy.port], [path], item.body, OHA_HEADERS)
         calls = origin.calls()
         latencies = _read(lab, proxy, path)
         # nginx counts in whole seconds and keeps the reply for up to two. HAProxy does not collapse its misses.
@@ -45,7 +45,7 @@ def expiring(name: str, lab: Lab, origin: Origin) -> Round:
 def purging(name: str, lab: Lab, origin: Origin) -> Round:
     proxy, item = contender.start(name, lab, origin, Setup(purges=True)), origin.serve(KIB)
     paths = [f"{item.prefix}{number:03}" for number in range(1000)]
-    fetch_all([proxy.port], paths, item.body)
+    fetch_all([proxy.port], paths, item.body, OHA_HEADERS)
     if isinstance(proxy, Node):
         wait_for_acknowledgements(proxy)
     victims = itertools.cycle(paths)
@@ -58,14 +58,14 @@ def purging(name: str, lab: Lab, origin: Origin) -> Round:
             )
 
             def replace() -> None:
-                path, headers = next(victims), []
+                path, headers = next(victims), list(OHA_HEADERS)
                 if admin:
                     admin.ask(f"/purge?url={path}", "POST").expect(200)
                 elif name == "varnish":
                     public.ask(path, "PURGE").expect(200)
                 else:
                     # nginx and HAProxy cannot purge. This makes them fetch the entry again.
-                    headers = ["Cache-Control: no-cache"]
+                    headers.append("Cache-Control: no-cache")
                 public.ask(path, headers=headers).expect(200, item.body)
 
             calls = origin.calls()
@@ -82,7 +82,7 @@ def transferring(name: str, lab: Lab, origin: Origin) -> Round:
     proxy = contender.start(name, lab, origin, Setup(size=LARGE))
     small, large = origin.serve(KIB), origin.serve(LARGE)
     for item in (small, large):
-        fetch_all([proxy.port], [f"{item.prefix}0"], item.body)
+        fetch_all([proxy.port], [f"{item.prefix}0"], item.body, OHA_HEADERS)
 
     def run() -> Latencies:
         with closing(Connection(proxy.port)) as connection:
@@ -90,7 +90,7 @@ def transferring(name: str, lab: Lab, origin: Origin) -> Round:
             latencies, _ = _beside(
                 lab,
                 TRANSFERS_A_SECOND,
-                lambda: connection.ask(f"{large.prefix}0").expect(200, large.body),
+                lambda: connection.ask(f"{large.prefix}0", headers=OHA_HEADERS).expect(200, large.body),
                 lambda: _read(lab, proxy, f"{small.prefix}0"),
             )
         require_between("origin calls", origin.calls() - calls, 0, 0)

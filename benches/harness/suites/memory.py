@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from harness.check import require, require_between
+from harness.check import require_between
 from harness.client import fetch_all, numbered
 from harness.lab import Lab
 from harness.origin import KIB, MIB, Origin
@@ -59,8 +59,9 @@ class Churn:
             paths = (path for path in numbered(f"{item.prefix}{phase}-", count) for _ in range(2))
             fetch_all([node.port], paths, item.body)
             require_between("origin calls", origin.calls() - calls, count, 2 * count)
-        held, peak = node.metric("memory_bytes"), node.process.memory("VmHWM") / MIB
-        require(held >= min(offered, CHURN_MEBIBYTES * MIB) / 4, f"the cache did not fill: it holds {held:,.0f} bytes")
+        full = min(offered, CHURN_MEBIBYTES * MIB) / 2
+        node.process.wait_until("fill its cache", lambda: node.metric("memory_bytes") >= full)
+        peak = node.process.memory("VmHWM") / MIB
         cells: dict[str, Cell] = {"Objects": self.title, "Peak resident MiB": Figure([peak], "{:,.0f}")}
         table = f'Memory under churn, with `memory.size = "{CHURN_MEBIBYTES}MiB"`'
         yield judged(table, cells, peak, Target("≤", 1.25 * CHURN_MEBIBYTES + 48))

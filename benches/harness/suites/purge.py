@@ -8,7 +8,7 @@ from contextlib import closing
 from harness.check import require_between
 from harness.client import Connection, fetch_all, numbered
 from harness.lab import Lab
-from harness.load import oha
+from harness.load import OHA_HEADERS, oha
 from harness.origin import KIB, Origin
 from harness.proxy import Setup
 from harness.redis import Redis
@@ -81,7 +81,9 @@ def busy_writes(lab: Lab) -> Iterator[Row]:
     origin, options = Origin(lab), lab.options
     writer, reader, _ = start_fleet(lab, origin, Redis(lab), NODES)
     item, digits = origin.serve(KIB), len(str(options.scaled(9_999)))
-    fetch_all([reader.port], (f"{item.prefix}{number:0{digits}}" for number in range(10**digits)), item.body)
+    fetch_all(
+        [reader.port], (f"{item.prefix}{number:0{digits}}" for number in range(10**digits)), item.body, OHA_HEADERS
+    )
     # Long enough, by default, for the purge log and the ledgers to drop their oldest records.
     rate, seconds, calls = options.scaled(5000), 5 * options.rounds * options.seconds, origin.calls()
     with ThreadPoolExecutor(1) as pool:
