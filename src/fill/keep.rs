@@ -5,19 +5,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::header::{AGE, CONTENT_LENGTH, VARY};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
-use http_body::Body as _;
-use http_body_util::BodyExt;
 
 use super::{Fill, Landing, Shared, Source, gunzip};
 use crate::body::Body;
-use crate::clock::{Millis, millis};
+use crate::clock::Millis;
 use crate::entry::{About, Entry, Head, Usability, Variants};
-use crate::flight::Writer;
 use crate::key::{Coding, Key, list_items};
 use crate::ledger::{Stamp, Standing, site};
 use crate::memory::{Slot, Until};
 use crate::redis::entries::{Deposit, Ending};
-use crate::rules::{Encoding, Freshness, Reason, is_negative_body, is_personal, vary_names};
+use crate::rules::{Encoding, Freshness, is_negative_body, is_personal, vary_names};
 
 pub struct Fetched {
     pub reply: Response<Body>,
@@ -54,26 +51,18 @@ impl Fill {
             position: stamp.shared,
         };
         drop(head);
-        let shared = |entry, spool| Shared { entry, spool, stamp: stamp.local, source, variant: variant.clone() };
+        let order = self.order.clone();
+        let entry = |about, body| Arc::new(Entry::new(about, body, &order.want.url, stamp.local, Standing::Clear));
+        let shared = |entry| Shared { entry, spool: None, stamp: stamp.local, source, variant: variant.clone() };
 
         let body = match body {
             Body::Whole(body) if source == Source::Revalidated => body,
             Body::Whole(body) => Bytes::copy_from_slice(&body),
             stream => {
-                let writer = Writer::new(stream.size_hint().exact(), self.cache.budget.clone());
-                let headless =
-                    Arc::new(Entry::new(about.clone(), Bytes::new(), &self.order.want.url, 0, Standing::Clear));
-                let reader = writer.spool().reader();
-                self.land_with(
-                    Landing::Reply(shared(headless, Some(writer.spool().clone()))),
-                    personal.clone(),
-                    reader,
-                );
-                Box::pin(self.relay(stream, writer, received)).await?
+                Box::pin(self.relay(stream, shared(entry(about.clone(), Bytes::new())), personal.clone())).await?
             }
         };
-        let entry =
-            Arc::new(Entry::new(self.settled(about, &body), body, &self.order.want.url, stamp.local, Standing::Clear));
+        let entry = entry(self.settled(about, &body), body);
         let key = variant.as_ref().map_or(self.order.want.primary, |(_, key)| *key);
         if source != Source::Error && self.usability(&entry) != Usability::Purged {
             self.remember(key, &entry);
@@ -85,7 +74,7 @@ impl Fill {
             }
         }
         self.pilot.close();
-        self.land_with(Landing::Reply(shared(entry.clone(), None)), personal, None);
+        self.land_with(Landing::Reply(shared(entry.clone())), personal, None);
         match source {
             Source::Error => Err(Ending::Failed),
             _ if entry.about.came_expired() => Err(Ending::Unshareable),
@@ -123,34 +112,6 @@ impl Fill {
         Some((Until::new(Variants { names }, 0), key))
     }
 
-    /// Reads the body into the spool. Returns it whole, if it came whole and small and soon enough to store.
-    async fn relay(&mut self, mut body: Body, mut writer: Writer, received: Millis) -> Result<Bytes, Ending> {
-        let route = self.order.want.route.clone();
-        let ending = loop {
-            let chunk = match body.frame().await {
-                Some(Ok(frame)) => frame.into_data().unwrap_or_default(),
-                Some(Err(_)) => {
-                    self.held.iter().for_each(|held| held.pace.fail(self.cache.clock.now()));
-                    return Err(Ending::Failed);
-                }
-                None => return writer.finish().ok_or(Ending::Unstored),
-            };
-            let is_affordable = writer.afford(chunk.len());
-            let is_too_large = writer.push(chunk) as u64 > route.policy().max_object_size;
-            if is_too_large || self.cache.clock.now() - received > millis(route.timeout) {
-                self.mark_unshareable(if is_too_large { Reason::TooLarge } else { Reason::Stream });
-                break Ending::Unshareable;
-            } else if !is_affordable {
-                break Ending::Unstored;
-            }
-        };
-        self.pilot.close();
-        writer.overflow();
-        // The lease is not held for the rest, which may take as long as the slowest client likes.
-        self.cache.tasks.spawn(drain(body, writer));
-        Err(ending)
-    }
-
     /// Makes the entry negative if its body says "not found".
     fn settled(&self, mut about: About, body: &[u8]) -> About {
         let route = &self.order.want.route;
@@ -172,17 +133,6 @@ impl Fill {
             site: site(&want.url.host),
             variants: variant.map(|(variants, _)| (want.primary, variants.value.encode(want.primary))),
         })
-    }
-}
-
-/// Passes on the rest of a body that will not be stored, for as long as anyone reads it.
-async fn drain(mut body: Body, mut writer: Writer) {
-    while writer.room().await {
-        match body.frame().await {
-            Some(Ok(frame)) => _ = writer.push(frame.into_data().unwrap_or_default()),
-            Some(Err(_)) => return,
-            None => return drop(writer.finish()),
-        }
     }
 }
 

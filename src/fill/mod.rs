@@ -1,12 +1,13 @@
 //! Get one reply, store it, hand it on. A miss, a refresh and a warm-up are all the same fill.
 //!
-//! `fleet` asks Redis, `fetch` asks the origin, and `keep` stores what may be shared.
+//! `fleet` asks Redis, `fetch` asks the origin, `relay` streams its reply, and `keep` stores what may be shared.
 
 mod fetch;
 mod fleet;
 mod keep;
 mod landing;
 mod order;
+mod relay;
 mod transform;
 
 use std::sync::Arc;

@@ -19,7 +19,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arc_swap::{ArcSwap, Guard};
-use http::{Request, Response};
+use http::header::ACCEPT_ENCODING;
+use http::{HeaderValue, Request, Response};
 
 use self::decide::{Decision, SAMPLE};
 pub use self::inspect::{Inspection, StoredCopy};
@@ -60,7 +61,9 @@ impl Proxy {
     }
 
     /// Asks as Seawall itself, behind every client in the origin's queue. Call it on that worker's runtime.
-    pub async fn fetch(&self, request: Request<Body>, worker: usize) -> Response<Body> {
+    pub async fn fetch(&self, mut request: Request<Body>, worker: usize) -> Response<Body> {
+        // A gzip entry serves every client, where one fetched without it may serve only those who lack gzip.
+        request.headers_mut().entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
         let tls = request.uri().scheme_str() == Some("https") && self.setup.load().config.server.tls.is_some();
         match self.answer(request, Client { address: None, tls, worker }) {
             Answer::Now(reply) => reply,
