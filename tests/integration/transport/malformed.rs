@@ -102,6 +102,7 @@ async fn http2_is_held_to_the_same_rules() {
         (400, request("GET", "/").header("host", "other.test")),
         (414, request("GET", &format!("/{}", "a".repeat(32 * 1024)))),
         (431, crowded),
+        (431, request("GET", "/").header("x", "a".repeat(64 * 1024))),
     ] {
         assert_eq!(client.ask(request, Body::empty()).await.status, status);
     }

@@ -137,6 +137,7 @@ async fn a_client_that_does_not_read_holds_the_origin_back() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
 async fn a_4_gb_reply_and_a_1_gb_upload_pass_in_bounded_memory() {
     const REPLY: usize = 4097 * MIB;
     const UPLOAD: usize = 1024 * MIB;
