@@ -2,6 +2,7 @@
 
 mod hop;
 mod stall;
+mod tether;
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -15,6 +16,7 @@ use http_body_util::combinators::UnsyncBoxBody;
 
 pub use self::hop::{has_token, is_hop_by_hop, strip_hop_by_hop, tokens};
 pub use self::stall::{StallTimer, Stalled};
+pub use self::tether::{Tether, logs_in_connection};
 
 pub type BodyError = Box<dyn std::error::Error + Send + Sync>;
 

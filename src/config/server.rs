@@ -33,6 +33,9 @@ pub struct ServerSettings {
     /// Open client connections; more get a 503.
     #[serde(deserialize_with = "super::origin::at_least_one")]
     pub max_connections: usize,
+    /// How long to go on serving after the signal to stop, while `/readyz` already says 503.
+    #[serde(deserialize_with = "values::duration")]
+    pub shutdown_delay: Duration,
     /// How long requests under way may go on after the signal to stop.
     #[serde(deserialize_with = "values::duration")]
     pub shutdown_grace: Duration,
@@ -49,6 +52,7 @@ impl Default for ServerSettings {
             head_timeout: Duration::from_secs(30),
             stall_timeout: Duration::from_secs(60),
             max_connections: 100_000,
+            shutdown_delay: Duration::ZERO,
             shutdown_grace: Duration::from_secs(25),
             tls: None,
         }

@@ -14,8 +14,10 @@ use tokio::time::{Instant, timeout};
 
 use super::dial::Target;
 use super::error::{Cause, OriginError};
+use super::http1::Http1;
 use super::pool::{Backend, Pool};
 use super::report::Reporter;
+use crate::body::Tether;
 
 pub struct Balancer {
     targets: Vec<Arc<Target>>,
@@ -52,6 +54,12 @@ impl Balancer {
         let healthy = untried.clone().filter(|member| !member.backend.is_set_aside());
         let member = in_turn(healthy, turn).or_else(|| in_turn(untried, turn))?;
         member.pools.get(worker).or(member.pools.first()).cloned()
+    }
+
+    /// The connection that a client has kept, if it leads to this origin and not to another route's.
+    pub fn reclaim(&self, tether: &Tether) -> Option<(Arc<Pool>, Http1)> {
+        let kept = tether.take::<(Arc<Pool>, Http1)>();
+        kept.filter(|(pool, _)| self.targets.iter().any(|target| Arc::ptr_eq(target, &pool.backend.target)))
     }
 
     pub fn addresses(&self) -> usize {

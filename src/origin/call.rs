@@ -4,18 +4,18 @@ use std::net::IpAddr;
 use std::pin::pin;
 use std::time::Duration;
 
-use http::header::UPGRADE;
-use http::{Request, Response};
+use http::header::{AUTHORIZATION, UPGRADE};
+use http::{Request, Response, StatusCode};
 use tokio::time::{Instant, timeout_at};
 
 use super::breaker::Subject;
-use super::download::Download;
+use super::download::{Afterwards, Download};
 use super::error::{Cause, OriginError};
 use super::exchange::{Exchange, Trace};
 use super::gate::{Gate, Permit, Priority};
 use super::upload::Upload;
 use super::{Origin, forward};
-use crate::body::{Body, StallTimer, is_endless, is_grpc};
+use crate::body::{Body, StallTimer, Tether, is_endless, is_grpc, logs_in_connection};
 use crate::clock::{FOREVER, duration};
 use crate::config::OriginProtocol;
 
@@ -53,13 +53,16 @@ impl Call<'_> {
         let via = origin.via.get(self.worker).or(origin.via.first()).cloned().ok_or(Cause::NoOrigin)?;
         forward::introduce(&mut request, self, via, origin.settings.host);
         let upgrade = request.headers().contains_key(UPGRADE);
+        let logs_in = request.headers().get_all(AUTHORIZATION).iter().any(logs_in_connection);
+        let tether = request.extensions_mut().remove::<Tether>();
         let mut exchange = Exchange {
             balancer: &origin.balancer,
             metrics: &origin.reporter.metrics,
             worker: self.worker,
-            protocol: if upgrade { OriginProtocol::Http1 } else { protocol_for(origin, &request) },
+            protocol: if upgrade || logs_in { OriginProtocol::Http1 } else { protocol_for(origin, &request) },
             upload: upload.as_ref(),
             timeout: limit,
+            tethered: tether.as_ref().and_then(|tether| origin.balancer.reclaim(tether)),
             trace: Trace::default(),
         };
         let outcome = {
@@ -90,9 +93,15 @@ impl Call<'_> {
             None => {}
         }
         let upload = upload.filter(|_| reply.status().is_success()).inspect(|upload| upload.release());
+        let afterwards = match tether {
+            _ if !logs_in => Afterwards::Pool,
+            Some(tether) if reply.status() == StatusCode::UNAUTHORIZED => Afterwards::Tether(tether),
+            _ => Afterwards::Close,
+        };
         let stall = StallTimer::new((!self.long_poll && !is_endless(reply.headers())).then_some(limit));
         Ok(reply.map(|body| {
-            Download { body, link: Some(link), pool, stall, upload, timeout: limit, first: None }.into_body()
+            Download { body, link: Some(link), pool, afterwards, stall, upload, timeout: limit, first: None }
+                .into_body()
         }))
     }
 

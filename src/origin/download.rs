@@ -10,20 +10,41 @@ use http_body::{Body as _, Frame, SizeHint};
 use hyper::body::Incoming;
 use tokio::time::Instant;
 
+use super::http1::Http1;
 use super::pool::{Link, Pool};
 use super::upload::Upload;
-use crate::body::{Body, BodyError, StallTimer};
+use crate::body::{Body, BodyError, StallTimer, Tether};
 
 pub struct Download {
     pub body: Incoming,
     pub link: Option<Link>,
     pub pool: Arc<Pool>,
+    pub afterwards: Afterwards,
     pub stall: StallTimer,
     /// An upload that this reply accepted, and that may outlast it.
     pub upload: Option<Arc<Upload>>,
     pub timeout: Duration,
     /// Taken to see whether the whole body had come with the head.
     pub first: Option<Result<Frame<Bytes>, BodyError>>,
+}
+
+/// Where an HTTP/1 connection goes when the reply has ended.
+pub enum Afterwards {
+    Pool,
+    /// It is in the middle of one client's login.
+    Tether(Tether),
+    /// It may be logged in, and would serve anyone as that user.
+    Close,
+}
+
+impl Afterwards {
+    fn receive(self, link: Http1, pool: &Arc<Pool>) {
+        match self {
+            Self::Pool => pool.put_back(link),
+            Self::Tether(tether) => tether.keep((pool.clone(), link)),
+            Self::Close => {}
+        }
+    }
 }
 
 impl Download {
@@ -51,15 +72,16 @@ impl Download {
         if !link.is_ready() {
             link.work();
         }
+        let afterwards = std::mem::replace(&mut self.afterwards, Afterwards::Close);
         match self.upload.take() {
             Some(upload) if !link.is_ready() => {
                 let (pool, limit) = (self.pool.clone(), self.timeout);
                 tokio::spawn(async move {
                     upload.accompany(pin!(link.finish_upload()), None, Instant::now() + limit, limit).await;
-                    pool.put_back(link);
+                    afterwards.receive(link, &pool);
                 });
             }
-            _ => self.pool.put_back(link),
+            _ => afterwards.receive(link, &self.pool),
         }
     }
 }

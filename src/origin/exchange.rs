@@ -12,6 +12,7 @@ use tokio::time::timeout;
 use super::balancer::Balancer;
 use super::error::{Cause, OriginError};
 use super::forward;
+use super::http1::Http1;
 use super::http2::{Http2, was_turned_down};
 use super::pool::{Link, Pool};
 use super::upload::Upload;
@@ -26,6 +27,8 @@ pub struct Exchange<'a> {
     pub protocol: OriginProtocol,
     pub upload: Option<&'a Arc<Upload>>,
     pub timeout: Duration,
+    /// The connection on which this client's login began.
+    pub tethered: Option<(Arc<Pool>, Http1)>,
     pub trace: Trace,
 }
 
@@ -43,10 +46,8 @@ impl Exchange<'_> {
         let had_host = request.headers().contains_key(HOST);
         let (mut repeated, mut turned_down) = (false, 0);
         loop {
-            let pool = self.balancer.pick(self.worker, &[]);
-            let pooled = pool.as_ref().filter(|_| !repeated).and_then(|pool| pool.take(self.protocol));
+            let pooled = self.pick(repeated);
             let reused = pooled.is_some();
-            self.trace.pool = pool;
             let mut link = match pooled {
                 Some(link) => link,
                 None => Box::pin(self.connect()).await?,
@@ -73,6 +74,16 @@ impl Exchange<'_> {
             repeated |= !untouched;
             self.trace.http2.take().inspect(|link| link.retire());
         }
+    }
+
+    /// Chooses an address, and takes a kept connection to it unless one has just failed us.
+    fn pick(&mut self, fresh: bool) -> Option<Link> {
+        if let Some((pool, link)) = self.tethered.take() {
+            self.trace.pool = Some(pool);
+            return Some(Link::Http1(link));
+        }
+        self.trace.pool = self.balancer.pick(self.worker, &[]);
+        self.trace.pool.as_ref().filter(|_| !fresh)?.take(self.protocol)
     }
 
     /// Gives the request the form that this link needs.

@@ -1,15 +1,15 @@
 //! What one connection is doing, noted without clocks or timers for the sweep to judge.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use futures_util::task::AtomicWaker;
 use hyper::upgrade::OnUpgrade;
 use parking_lot::Mutex;
 
 use super::limits::MAX_HEAD_BYTES;
-use crate::body::begins_with;
+use crate::body::{Tether, begins_with};
 
 #[derive(Default)]
 pub struct Activity {
@@ -32,6 +32,7 @@ pub struct Activity {
     pub needs_reset: AtomicBool,
     /// The origin's end of a tunnel, between the 101 and the splice.
     pub tunnel: Mutex<Option<OnUpgrade>>,
+    pub tether: OnceLock<Tether>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

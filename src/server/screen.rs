@@ -2,14 +2,16 @@
 
 use std::net::Ipv6Addr;
 
-use http::header::{ALLOW, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, HOST, TE, TRANSFER_ENCODING, UPGRADE};
+use http::header::{
+    ALLOW, AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, HOST, TE, TRANSFER_ENCODING, UPGRADE,
+};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version};
 use hyper::upgrade::OnUpgrade;
 
 use super::activity::Activity;
 use super::limits::{MAX_HEADERS, MAX_URL_BYTES};
-use crate::body::{Body, begins_with, has_token, is_hop_by_hop, strip_hop_by_hop, tokens};
+use crate::body::{Body, Tether, begins_with, has_token, is_hop_by_hop, logs_in_connection, strip_hop_by_hop, tokens};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
@@ -24,11 +26,12 @@ pub enum Flaw {
 pub fn screen<B>(request: &mut Request<B>, activity: &Activity) -> Result<(), Flaw> {
     check_target(request)?;
     let (mut host, mut hosts, mut lengths, mut cookies) = (None, 0, 0, 0);
-    let (mut keep_alive, mut other_hops) = (false, false);
+    let (mut keep_alive, mut other_hops, mut logs_in) = (false, false, false);
     for (name, value) in request.headers() {
         match *name {
             HOST => (host, hosts) = (Some(value.as_bytes()), hosts + 1),
             CONTENT_LENGTH => lengths += 1,
+            AUTHORIZATION => logs_in |= logs_in_connection(value),
             COOKIE => cookies += 1,
             CONNECTION if value.as_bytes().eq_ignore_ascii_case(b"keep-alive") => keep_alive = true,
             _ => other_hops |= is_hop_by_hop(name),
@@ -44,6 +47,9 @@ pub fn screen<B>(request: &mut Request<B>, activity: &Activity) -> Result<(), Fl
         end_hop(request, activity)?;
     } else if keep_alive {
         request.headers_mut().remove(CONNECTION);
+    }
+    if logs_in {
+        request.extensions_mut().insert(activity.tether.get_or_init(Tether::default).clone());
     }
     if cookies > 1 {
         join_cookies(request.headers_mut());

@@ -135,3 +135,14 @@ async fn even_an_http_1_0_client_can_tell_that_a_body_broke_off() {
     drop(served);
     assert!(in_time("the end", client.0.read(&mut [0])).await.is_err());
 }
+
+#[tokio::test]
+async fn a_write_whose_second_try_finds_no_origin_is_still_in_doubt() {
+    let (origin, node) = Puppet::behind("").await;
+    let (mut client, mut kept) = after_one_exchange(&origin, &node).await;
+    client.ask("DELETE /first", "").await;
+    kept.head().await;
+    drop((origin, kept));
+    assert_eq!(client.status().await, 502);
+    assert!(node.metric("seawall_purges_total").await >= 1.0);
+}

@@ -104,3 +104,23 @@ async fn an_offer_to_tunnel_more_http_is_ignored_and_the_request_cached() {
     }
     assert_eq!(origin.last_call().header("upgrade"), "");
 }
+
+#[tokio::test]
+async fn a_connection_that_ntlm_logs_in_serves_nobody_else() {
+    let (origin, node) = Puppet::behind("server.workers = 1").await;
+    for scheme in ["NTLM", "negotiate"] {
+        let mut alice = Wire::asking(&node, "GET /me", &format!("authorization: {scheme} hello\r\n")).await;
+        let mut hers = origin.called().await;
+        hers.send("HTTP/1.1 401 Unauthorized\r\nwww-authenticate: NTLM challenge\r\ncontent-length: 0\r\n\r\n").await;
+        assert_eq!(alice.status().await, 401);
+
+        let _stranger = Wire::asking(&node, &format!("GET /{scheme}"), "").await;
+        let _his = origin.called().await;
+
+        alice.ask("GET /me", &format!("authorization: {scheme} proof\r\n")).await;
+        assert!(hers.head().await.contains("proof"));
+        hers.answer("alice").await;
+        alice.until("alice").await;
+        assert_eq!(hers.rest().await, "");
+    }
+}
