@@ -10,7 +10,7 @@ use crate::support::*;
 /// Orders a warm-up and returns its last progress.
 async fn warm(node: &Node, order: Value) -> Value {
     let mut progress = node.admin("POST", "/warm").json(&order).await.json();
-    let place = format!("/warm/{}", progress["id"]);
+    let place = format!("/warm?id={}", progress["id"]);
     eventually("the warm-up has finished", async || {
         progress = node.admin("GET", &place).await.json();
         progress["finished"] == true
