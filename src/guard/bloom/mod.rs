@@ -4,19 +4,20 @@ mod bits;
 mod filter;
 mod filters;
 mod id;
+mod probe;
 mod source;
 mod upkeep;
 
 use std::borrow::Cow;
-use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use http::StatusCode;
 use serde_json::Value;
 
 pub use self::bits::Bits;
 pub use self::filters::{Filters, LiveFilter};
+use self::probe::Probes;
+pub use self::probe::{Probe, Verdict};
 pub use self::source::from_list;
 use super::canned::Canned;
 use crate::config::BloomSettings;
@@ -28,22 +29,9 @@ pub struct IdCheck {
     pub live: Arc<LiveFilter>,
     pub reply: Arc<Canned>,
     field: String,
-    probes: Option<DefaultDirectRateLimiter>,
+    probes: Probes,
     /// The paths whose writes answer with a new id, without a trailing slash.
     creators: Vec<matchit::Router<()>>,
-}
-
-pub enum Verdict {
-    Pass,
-    Probe(Probe),
-    Refuse,
-}
-
-/// An id that the filter does not know, on its way to the origin all the same.
-#[derive(Clone)]
-pub struct Probe {
-    live: Arc<LiveFilter>,
-    digest: u64,
 }
 
 impl IdCheck {
@@ -62,7 +50,7 @@ impl IdCheck {
             live,
             reply: Arc::new(reply),
             field: settings.field.clone(),
-            probes: NonZeroU32::new(settings.probes).map(|probes| RateLimiter::direct(Quota::per_second(probes))),
+            probes: Probes::new(settings.probes),
             creators: creators.collect::<Result<_, _>>()?,
         })
     }
@@ -76,11 +64,10 @@ impl IdCheck {
             }
             (unknown, count) = (Some(digest), count + 1);
         }
-        match unknown {
-            Some(_) if self.probes.as_ref().is_none_or(|probes| probes.check().is_err()) => Verdict::Refuse,
+        match unknown.map_or(Verdict::Pass, |digest| self.probes.send(&self.live, digest)) {
             // A 200 for several ids does not say which of them exists.
-            Some(digest) if count == 1 => Verdict::Probe(Probe { live: self.live.clone(), digest }),
-            _ => Verdict::Pass,
+            Verdict::Probe(_) if count > 1 => Verdict::Pass,
+            verdict => verdict,
         }
     }
 
@@ -119,12 +106,6 @@ impl IdCheck {
             }
             Value::Null | Value::Bool(_) => {}
         }
-    }
-}
-
-impl Probe {
-    pub(super) fn exists(self) -> Option<Record> {
-        self.live.discover(self.digest)
     }
 }
 

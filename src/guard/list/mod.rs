@@ -28,7 +28,7 @@ pub fn read(bytes: &[u8], field: &str, mut each: impl FnMut(Item<'_>) -> anyhow:
         ensure!(!text.contains(garbled), "this is not UTF-8 text: save the list as UTF-8");
         if text.is_empty() { Ok(()) } else { each(item) }
     };
-    let start = text.trim_start();
+    let start = table::after_comments(&text).trim_end().trim_end_matches(['`', DOS_END_OF_FILE]);
     match start.as_bytes().first() {
         Some(b'<') => bail!("this is HTML or XML, not a list"),
         Some(b'[') => json::read(start, field, &mut checked),
@@ -105,6 +105,8 @@ mod tests {
             " id | name \n  7 | Tea\n 42 | Books\n",
             "[7, \"42\", null]",
             "[7.0, 4.2e1]",
+            "// exported today\n```json\n[7, 42]\n```\n",
+            "```\nid,name\n7,Tea\n42,Books\n```",
             r#"[{"id": 7, "owner": {"id": 1}}, {"ID": "42", "data": "x"}]"#,
             r#"{"code": 200, "errors": ["none"], "data": {"ids": [7, 42]}}"#,
             "{\"id\": 7}\n{\"id\": 42}\n",
@@ -126,6 +128,7 @@ mod tests {
         for (saved, cause) in [
             (&b"<!doctype html><h1>Sign in</h1>"[..], "HTML"),
             (b"[1, 2,", "line 1"),
+            (b"Our shops\n[1, 2]", "line 2: JSON"),
             (b"tea\r\ncaf\xe9\r\n", "line 2: this is not UTF-8"),
             (b"7\x00\n\x00", "UTF-8"),
             (b"[123456789012345678901234567890]", "in quotes"),

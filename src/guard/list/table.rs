@@ -1,6 +1,6 @@
 //! Lists as text: one item a line, or one column of a table.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 use super::{Each, Item, bare};
 
@@ -18,8 +18,16 @@ pub fn read(text: &str, field: &str, each: &mut Each<'_>) -> anyhow::Result<()> 
     Ok(())
 }
 
+/// The text from its first line that is neither blank nor a comment.
+pub fn after_comments(text: &str) -> &str {
+    let first = lines(text).find(|(_, line)| !line.trim().is_empty() && !is_comment(line));
+    first.and_then(|(start, _)| text.get(start..)).unwrap_or_default().trim_start()
+}
+
 fn read_lines(text: &str, skip: usize, each: &mut Each<'_>) -> anyhow::Result<()> {
     for (index, (_, line)) in lines(text).enumerate().skip(skip).filter(|(_, (_, line))| !is_comment(line)) {
+        let is_json = line.trim_start().starts_with('[') || line.contains("{\"");
+        ensure!(!is_json, "line {}: JSON must begin the file; remove the text above it", index + 1);
         let line = bare(line.trim_matches(|c: char| c.is_whitespace() || c == ',' || c == ';'));
         each(Item::Line(line)).with_context(|| format!("line {}", index + 1))?;
     }
@@ -86,9 +94,10 @@ fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     })
 }
 
-/// `#1001` may be an order's id, so a comment needs its space.
+/// `#1001` may be an order's id, so a comment needs its space, unless it is a URL that was struck out.
 fn is_comment(line: &str) -> bool {
-    line.trim_start().strip_prefix('#').is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '#', '/']))
+    let line = line.trim();
+    line == "#" || ["# ", "##", "#/", "#http", "// ", "/* ", "```"].iter().any(|mark| line.starts_with(mark))
 }
 
 const SEPARATORS: [u8; 4] = *b"\t;,|";

@@ -123,6 +123,20 @@ async fn probes_teach_the_filter_real_ids_only_and_keep_to_their_budget() {
 }
 
 #[tokio::test]
+async fn a_crowd_for_one_new_id_shares_its_probe() {
+    let shop = Shop::listing("7").await;
+    let node =
+        Node::start(&shop.origin, &shop.route("").replace("probes = 0", "probes = 1").replace("'0s'", "'1m'")).await;
+    loaded(&node).await;
+    shop.origin.hold();
+    let crowd = Crowd::of(50, |_| node.get("/shops/8"));
+    node.until("seawall_waiters", 49).await;
+    shop.origin.release();
+    assert!(crowd.replies().await.iter().all(|got| got.status == 200));
+    assert_eq!(shop.origin.count("/shops/8"), 1);
+}
+
+#[tokio::test]
 async fn a_probe_with_credentials_teaches_the_filter_too() {
     let shop = Shop::listing("7").await;
     let node = Node::start(&shop.origin, &shop.route("").replace("probes = 0", "")).await;
