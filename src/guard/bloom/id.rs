@@ -94,7 +94,36 @@ pub const LONGEST_LIST: usize = 512 << 20;
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_id_is_lost_however_the_list_is_laid_out(
+            ids in prop::collection::vec("[0-9]{1,19}|[a-hé][a-zA-Z0-9._-]{0,12}", 1..20),
+            title in "(Our shops\n|# exported\n|\n)?",
+            (heading, row) in prop::sample::select(vec![
+                ("", "@"), ("ID\n", " @ "), ("id\n", "\"@\","), ("name;id\n", "\"a;b\";@"), ("", "9\t@"), ("key,n\n", "@,9"),
+            ]),
+            end in "\n|\r\n|\r|\n\n",
+        ) {
+            let rows: String = ids.iter().map(|id| row.replace('@', id) + "\n").collect();
+            let digests = read(format!("{title}{heading}{rows}").replace('\n', &end).as_bytes(), "id").unwrap();
+            prop_assert!(ids.iter().all(|id| digests.contains(&digest(id))));
+        }
+
+        #[test]
+        fn any_text_is_read_or_refused_with_a_reason(text in "(id|[{}\\[\\]\"',;:|#`=+.eE7é \t\r\n]){0,40}") {
+            match read(text.as_bytes(), "id") {
+                Ok(digests) => prop_assert!(!digests.is_empty()),
+                Err(error) => prop_assert!(!error.to_string().is_empty()),
+            }
+        }
+    }
 
     #[test]
     fn spellings_of_one_id_share_a_digest_and_other_ids_do_not() {

@@ -8,9 +8,11 @@ use super::{Each, Item};
 
 /// Builds no tree, so that a long list takes no more memory than its text.
 pub fn read(text: &str, field: &str, each: &mut Each<'_>) -> anyhow::Result<()> {
-    let mut json = serde_json::Deserializer::from_str(text);
-    while json.end().is_err() {
-        Items { field, each, takes_values: true }.deserialize(&mut json)?;
+    let (mut values, mut start) = (serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>(), 0);
+    while values.next().transpose()?.is_some() {
+        let value = text.get(start..values.byte_offset()).unwrap_or_default();
+        Items { field, each, takes_values: true }.deserialize(&mut serde_json::Deserializer::from_str(value))?;
+        start = values.byte_offset();
     }
     Ok(())
 }

@@ -26,7 +26,7 @@ pub fn after_comments(text: &str) -> &str {
 
 fn read_lines(text: &str, skip: usize, each: &mut Each<'_>) -> anyhow::Result<()> {
     for (index, (_, line)) in lines(text).enumerate().skip(skip).filter(|(_, (_, line))| !is_comment(line)) {
-        let is_json = line.trim_start().starts_with('[') || line.contains("{\"");
+        let is_json = line.starts_with('[') || line.starts_with("{\"") || line == "{";
         ensure!(!is_json, "line {}: JSON must begin the file; remove the text above it", index + 1);
         let line = bare(line.trim_matches(|c: char| c.is_whitespace() || c == ',' || c == ';'));
         each(Item::Line(line)).with_context(|| format!("line {}", index + 1))?;

@@ -171,7 +171,7 @@ async fn a_reload_keeps_the_filter_and_what_it_learned_and_reads_the_source_agai
     shop.list(200, "7\n9");
     shop.listing.close();
     node.signal(Signal::SIGHUP);
-    eventually("the list is asked for again", async || shop.listings() == 2).await;
+    shop.holds_a_listing().await;
     assert!(knows(&node, "8").await && !knows(&node, "9").await);
     shop.listing.open();
     learns(&node, "9").await;

@@ -38,12 +38,7 @@ async fn a_rebuild_leaves_no_gap_and_loses_no_id_made_meanwhile() {
     loaded(&node).await;
     shop.listing.close();
     shop.list(200, "7\n9");
-    let before = shop.listings();
-    // A call that was being answered as the gate closed would never be followed by another.
-    let held = tokio::time::timeout(std::time::Duration::from_secs(5), async {
-        eventually("a rebuild is under way", async || shop.listings() > before).await;
-    });
-    held.await.ok();
+    shop.holds_a_listing().await;
     node.ask("PUT", "/shops/8").await;
     assert!(!knows(&node, "9").await);
     shop.listing.open();

@@ -22,7 +22,12 @@ async fn read_until(nodes: &[Node], text: &str, ask: impl Fn(&Node) -> Ask) -> V
 
 #[tokio::test]
 async fn a_busy_key_is_refreshed_once_per_fleet_before_it_is_stale() {
-    let (redis, origin) = (Redis::start().await, Origin::counting().await);
+    // The slower the origin was, the earlier a refresh starts. That leaves room for a busy machine.
+    let origin = Origin::start(async |call| {
+        sleep_ms(600).await;
+        call.versioned()
+    });
+    let (redis, origin) = (Redis::start().await, origin.await);
     let nodes: [Node; 3] = Node::fleet(&origin, redis.url(), SHORT_LIVED).await;
     let began = Instant::now();
     for node in &nodes {
@@ -37,7 +42,11 @@ async fn a_busy_key_is_refreshed_once_per_fleet_before_it_is_stale() {
 async fn refreshing_ahead_stops_when_the_key_cools() {
     let origin = Origin::counting().await;
     let nodes = [Node::start(&origin, "cache.ttl = '1s'").await];
-    read_until(&nodes, "v3", |node| node.get("/a")).await;
+    eventually("the key was refreshed ahead", async || {
+        let next = format!("v{}", origin.total() + 1);
+        read_until(&nodes, &next, |node| node.get("/a")).await.is_empty()
+    })
+    .await;
     sleep_ms(4000).await;
     let calls = origin.total();
     sleep_ms(2500).await;

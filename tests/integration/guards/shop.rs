@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 
@@ -13,19 +14,23 @@ pub struct Shop {
     /// Holds `/ids` back, after the list has been read.
     pub listing: Gate,
     list: Arc<Mutex<(u16, String)>>,
+    held: Arc<AtomicUsize>,
 }
 
 impl Shop {
     pub async fn listing(ids: &str) -> Self {
         let (list, listing) = (Arc::new(Mutex::new((200, ids.to_owned()))), Gate::closed());
         listing.open();
-        let (served, gate) = (list.clone(), listing.clone());
+        let held = Arc::new(AtomicUsize::new(0));
+        let (served, gate, waiting) = (list.clone(), listing.clone(), held.clone());
         let origin = Origin::start(move |call| {
-            let ((status, ids), gate) = (served.lock().clone(), gate.clone());
+            let ((status, ids), gate, waiting) = (served.lock().clone(), gate.clone(), waiting.clone());
             async move {
                 match (call.method.as_str(), call.path()) {
                     ("GET", "/ids") => {
+                        waiting.fetch_add(1, SeqCst);
                         gate.passed().await;
+                        waiting.fetch_sub(1, SeqCst);
                         Reply::status(status).body(ids)
                     }
                     ("GET", _) => Reply::ok("a shop"),
@@ -36,7 +41,7 @@ impl Shop {
                 }
             }
         });
-        Self { origin: origin.await, listing, list }
+        Self { origin: origin.await, listing, list, held }
     }
 
     pub fn list(&self, status: u16, ids: &str) {
@@ -46,6 +51,10 @@ impl Shop {
     /// A route whose filter reads `/ids` and sends no probes. `more` goes into its `bloom` table.
     pub fn route(&self, more: &str) -> String {
         route(&format!("{}/ids", self.origin.url()), more)
+    }
+
+    pub async fn holds_a_listing(&self) {
+        eventually("a request for the list is held", async || self.held.load(SeqCst) > 0).await;
     }
 
     pub fn listings(&self) -> usize {
