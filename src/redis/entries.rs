@@ -81,8 +81,15 @@ impl Entries {
         life: Millis,
     ) -> Result<Claimed, RedisError> {
         let args = vec![Bytes::copy_from_slice(rejected).into(), token.into(), life.into()];
-        let (kind, value): (u8, Bytes) =
-            self.connection.eval(&self.claim, vec![shelf.entry(key), shelf.lease(key)], args).await?;
+        let claimed = self.connection.eval(&self.claim, vec![shelf.entry(key), shelf.lease(key)], args).await;
+        let (kind, value): (u8, Bytes) = match claimed {
+            // While its slot moves, a cluster runs no script that names both a present key and an absent one.
+            Err(error) if error.starts_with("TRYAGAIN") => {
+                let value = Box::pin(self.get(shelf, key)).await?;
+                (0, value.filter(|value| rejected.is_empty() || !value.starts_with(rejected)).ok_or(error)?)
+            }
+            claimed => claimed?,
+        };
         Ok(match kind {
             0 => Claimed::Value(value),
             1 => Claimed::Won,

@@ -109,7 +109,11 @@ pub async fn within<T>(timeout: Duration, answer: impl Future<Output = T>) -> Op
 
 pub fn ending(ended: Result<Result<(), Error>, tokio::task::JoinError>) -> String {
     match ended {
-        Ok(Err(error)) => error.details().to_owned(),
+        // fred keeps only the `Debug` form of an I/O error.
+        Ok(Err(error)) => match error.details().split_once("message: \"") {
+            Some((_, message)) => message.trim_end_matches("\" }").into(),
+            None => error.details().into(),
+        },
         _ => "the connection closed".into(),
     }
 }

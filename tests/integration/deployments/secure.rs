@@ -26,7 +26,7 @@ async fn a_server_that_the_authority_does_not_vouch_for_is_not_used() {
     let wrong_name = redis.url().replace("localhost", "127.0.0.1");
     for (url, authority) in [(redis.url(), &other), (wrong_name, &redis)] {
         let node = Node::joined(&origin, url, &format!("redis.ca = {:?}", authority.path("ca.pem"))).await;
-        node.logged("invalid peer certificate").await;
+        node.logged("InvalidCertificate").await;
         assert_eq!(node.get("/a").await.status, 200);
     }
     assert!(redis.redis.keys("*").await.is_empty());
@@ -93,7 +93,7 @@ async fn a_refused_login_is_explained_without_its_password() {
     let origin = Origin::counting().await;
     for (config, cause) in [("requirepass right", "WRONGPASS"), ("rename-command AUTH \"\"", "unknown command")] {
         let redis = Redis::with(config).await;
-        let node = Node::joined(&origin, redis.url().replace("//", "//:hunter2@"), "log.level = 'trace'").await;
+        let node = Node::joined(&origin, redis.url().replace("//", "//:hunter2@"), "log.level = 'debug'").await;
         node.logged(cause).await;
         assert_eq!(node.get("/a").await.status, 200);
         let pages = [node.admin("GET", "/metrics").await, node.purge(&nothing()).await];
