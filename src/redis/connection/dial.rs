@@ -1,7 +1,6 @@
 //! Opens one socket to one server: TLS, login and database.
 
 use std::net::IpAddr;
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -10,11 +9,9 @@ use fred::error::Error;
 use fred::interfaces::ClientLike;
 use fred::types::config::{Config, ConnectionConfig, PerformanceConfig, Server, ServerConfig, TcpConfig, TlsConfig};
 use fred::types::{ClusterHash, CustomCommand, Value};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::config::{RedisAddress, RedisLogin, RedisSettings, RedisUrl};
+use crate::config::{RedisAddress, RedisLogin, RedisSettings, RedisUrl, pem};
 
 #[derive(Clone)]
 pub struct Dialer {
@@ -124,30 +121,17 @@ fn without_arguments(cause: String) -> String {
 }
 
 fn tls(settings: &RedisSettings) -> anyhow::Result<TlsConfig> {
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(match &settings.ca {
-        Some(path) => certificates("redis.ca", path)?,
-        None => rustls_native_certs::load_native_certs().certs,
-    });
-    ensure!(!roots.is_empty(), "there is no certificate authority to check Redis against: set redis.ca to a PEM file");
-    let builder = rustls::ClientConfig::builder().with_root_certificates(roots);
+    let builder = rustls::ClientConfig::builder_with_provider(pem::provider())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(pem::authorities("redis.ca", settings.ca.as_deref())?);
     let config = match (&settings.cert, &settings.key) {
         (None, None) => builder.with_no_client_auth(),
-        (Some(cert), Some(key)) => {
-            let key = PrivateKeyDer::from_pem_file(key)
-                .with_context(|| format!("redis.key: cannot read a PEM private key from {}", key.display()))?;
-            builder.with_client_auth_cert(certificates("redis.cert", cert)?, key).context("redis.cert and redis.key")?
-        }
+        (Some(cert), Some(key)) => builder
+            .with_client_auth_cert(pem::certificates("redis.cert", cert)?, pem::private_key("redis.key", key)?)
+            .context("redis.cert and redis.key")?,
         _ => bail!("redis.cert and redis.key go together: set both or neither"),
     };
     Ok(config.into())
-}
-
-fn certificates(setting: &str, path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let found = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let found = found.with_context(|| format!("{setting}: cannot read {}", path.display()))?;
-    ensure!(!found.is_empty(), "{setting}: {} holds no PEM certificate", path.display());
-    Ok(found)
 }
 
 /// Longer than a blocking read of the log, behind which a probe may have to wait.

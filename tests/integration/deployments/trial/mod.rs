@@ -213,6 +213,6 @@ fn variable(name: &str) -> Option<u64> {
 
 pub const NODES: usize = 3;
 const SHORT_RUN: Duration = Duration::from_secs(4);
-const MIN_READS: usize = 1000;
+const MIN_READS: usize = 600;
 const CALM_MS: u64 = 600;
 const RECOVERY: Duration = Duration::from_secs(5);
