@@ -110,7 +110,7 @@ impl Fill {
     /// An earlier flight may have stored the entry between this one's miss and its start.
     fn look_again(&mut self) -> bool {
         let stamp = self.cache.invalidator.ledger.head();
-        let Some(Slot::Entry(entry)) = self.cache.memory.get(&self.key) else { return false };
+        let Some(Slot::Entry(entry)) = self.cache.memory.get_again(&self.key) else { return false };
         let is_new = self.held.as_ref().is_none_or(|held| held.about.id != entry.about.id);
         let found = is_new && self.usability(&entry) == Usability::Fresh;
         if found {

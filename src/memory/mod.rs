@@ -51,6 +51,11 @@ impl Memory {
         self.real.get(key).or_else(|| self.small.get(key))
     }
 
+    /// For a request that has already looked once, and must not make a missing key seem twice as popular.
+    pub fn get_again(&self, key: &Key) -> Option<Slot> {
+        [&self.real, &self.small].into_iter().find(|cache| cache.contains_key(key))?.get(key)
+    }
+
     pub fn put(&self, key: Key, slot: Slot) {
         let (home, other) = if slot.is_small() { (&self.small, &self.real) } else { (&self.real, &self.small) };
         home.insert(key, slot);

@@ -132,4 +132,5 @@ fn remembered<K: PartialEq>(
 
 const PLACES: usize = 1024;
 const VALUES: usize = 512;
-const STREAK: u8 = 4;
+/// Enough for moka, which counts to 15, to know the key as popular before its reads are hidden from it.
+const STREAK: u8 = 16;
