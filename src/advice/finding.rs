@@ -22,7 +22,10 @@ pub struct Finding {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Cause {
     Refused(Reason),
+    /// The header is part of the key by Seawall's settings.
     Split(HeaderName),
+    /// It is so by the reply's `Vary`.
+    Varied(HeaderName),
 }
 
 type Remedy = (Option<String>, Option<&'static str>);
@@ -47,14 +50,10 @@ impl Cause {
         })
     }
 
-    pub fn split(name: &HeaderName) -> Self {
-        Self::Split(name.clone())
-    }
-
     /// Whether an operator is likely not to know of it. `Authorization`, and an entry for each user, surprise nobody.
     pub fn is_worth_a_log_line(&self) -> bool {
         match self {
-            Self::Split(name) => !is_credential_header(name),
+            Self::Split(name) | Self::Varied(name) => !is_credential_header(name),
             Self::Refused(Reason::Credentials(Credential::Header(name))) => name != AUTHORIZATION,
             Self::Refused(reason) => matches!(reason, Reason::Credentials(_)),
         }
@@ -65,6 +64,12 @@ impl Cause {
             Self::Split(name) => {
                 let text = format!("The header {name} differs between requests, and each value gets its own entry.");
                 ("split", Some(name.as_str()), text, split_remedy(name))
+            }
+            Self::Varied(name) => {
+                let text = format!("The reply's Vary names {name}, so each value gets its own entry.");
+                let caveat =
+                    "No setting overrides this. If the reply does not depend on it, change Vary at the origin.";
+                ("vary", Some(name.as_str()), text, (None, Some(caveat)))
             }
             Self::Refused(reason @ Reason::Credentials(credential)) => {
                 let (kind, name) = match credential {
@@ -193,7 +198,7 @@ mod tests {
         for name in ["PHPSESSID", "connect.sid", "auth_token", "*", ""] {
             assert_eq!(cookie(name).fix.as_deref(), Some(PER_USER), "{name}");
         }
-        let fix = |name| Cause::split(&HeaderName::from_static(name)).explain().fix;
+        let fix = |name| Cause::Split(HeaderName::from_static(name)).explain().fix;
         assert_eq!(fix("x-nonce").as_deref(), Some("ignore_headers = [\"x-nonce\"]"));
         assert_eq!(fix("authorization").as_deref(), Some("credentials = \"shared\""));
         assert_eq!([fix("x-forwarded-host"), fix("x-*")], [None, None]);

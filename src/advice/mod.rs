@@ -7,7 +7,8 @@ mod tally;
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use http::{HeaderName, HeaderValue};
+use http::header::ACCEPT_ENCODING;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -51,7 +52,17 @@ impl Advice {
     /// For every miss. The first miss of a URL costs one hash. `selecting` is sorted by name.
     pub fn missed(&self, route: &str, host: &str, target: &str, selecting: &[(&HeaderName, &HeaderValue)]) {
         for name in self.splits.culprits(host, target, selecting, Instant::now) {
-            self.add(route, Cause::split(&name), 1);
+            self.add(route, Cause::Split(name), 1);
+        }
+    }
+
+    /// In place of `missed`, where a reply is stored for the URL but its `Vary` names headers that differ.
+    pub fn missed_variant(&self, route: &str, host: &str, target: &str, vary: &[HeaderName], request: &HeaderMap) {
+        // Spellings of `Accept-Encoding` differ far more than the few variants that they select.
+        let names = vary.iter().filter(|name| *name != ACCEPT_ENCODING);
+        let lines: Vec<_> = names.flat_map(|name| request.get_all(name).iter().map(move |line| (name, line))).collect();
+        for name in self.splits.culprits(host, target, &lines, Instant::now) {
+            self.add(route, Cause::Varied(name), 1);
         }
     }
 
@@ -94,6 +105,20 @@ const SHOWN_ROUTES: usize = 20;
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_header_that_the_origin_varies_on_is_blamed_on_the_origin() {
+        let (advice, vary) = (Advice::new(), [ACCEPT_ENCODING, http::header::USER_AGENT]);
+        for n in 0..10 {
+            let request = vary.iter().map(|name| (name.clone(), HeaderValue::from(n))).collect();
+            advice.missed_variant("/a", "shop.test", "/a", &vary, &request);
+        }
+        let [Counted { finding, count }] = &advice.top()[0].findings[..] else { panic!("{:?}", advice.top()) };
+        assert_eq!(
+            (finding.code, finding.subject.as_deref(), &finding.fix, *count),
+            ("vary", Some("user-agent"), &None, 8)
+        );
+    }
 
     #[test]
     fn routes_and_their_reasons_come_costliest_first() {

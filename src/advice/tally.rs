@@ -87,7 +87,7 @@ mod tests {
     use super::*;
 
     fn header(name: impl std::fmt::Display) -> Cause {
-        Cause::split(&format!("x-{name}").parse().unwrap())
+        Cause::Split(format!("x-{name}").parse().unwrap())
     }
 
     #[test]
