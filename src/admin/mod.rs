@@ -45,7 +45,7 @@ pub struct Button {
 impl Handler for Admin {
     fn handle(&self, request: Request<Body>, peer: Peer) -> Answer {
         let admin = self.clone();
-        // In a task of its own, so that a caller who hangs up does not leave a purge half done.
+        // In a task of its own, so that a caller who hangs up leaves nothing half done.
         let reply = tokio::spawn(async move { admin.answer(request, peer).await });
         Answer::Later(Box::pin(async {
             reply.await.unwrap_or_else(|error| Err(failure(error))).unwrap_or_else(Problem::reply)

@@ -15,21 +15,22 @@ use crate::body::Body;
 
 pub struct Client {
     address: SocketAddr,
+    host: String,
     connection: Option<SendRequest<Body>>,
 }
 
 impl Client {
     pub fn new(address: SocketAddr) -> Self {
-        Self { address, connection: None }
+        Self { address, host: address.to_string(), connection: None }
     }
 
-    pub async fn connected(address: SocketAddr) -> anyhow::Result<Self> {
-        Ok(Self { address, connection: Some(connect(address).await?) })
+    pub async fn connected(address: SocketAddr, host: &str) -> anyhow::Result<Self> {
+        Ok(Self { address, host: host.into(), connection: Some(connect(address).await?) })
     }
 
     /// Sends the headers that curl would, so that a person's curl finds the same entries.
     pub async fn send(&mut self, request: request::Builder) -> anyhow::Result<Response<Bytes>> {
-        let request = request.header(HOST, self.address.to_string()).header(ACCEPT, "*/*").body(Body::empty())?;
+        let request = request.header(HOST, &self.host).header(ACCEPT, "*/*").body(Body::empty())?;
         tokio::time::timeout(PATIENCE, self.exchange(request)).await?
     }
 

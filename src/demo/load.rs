@@ -18,6 +18,7 @@ use crate::server::Workers;
 
 pub struct Load {
     pub address: SocketAddr,
+    pub host: String,
     pub clients: usize,
     /// From one request's start to the next one's, over all clients. Zero is as fast as they can.
     pub pace: Duration,
@@ -46,7 +47,7 @@ impl Load {
     async fn drive(self, plan: Arc<dyn Fn(usize) -> Option<usize> + Send + Sync>) -> anyhow::Result<Tally> {
         let mut clients = Vec::new();
         for _ in 0..self.clients {
-            let client = Client::connected(self.address).await;
+            let client = Client::connected(self.address, &self.host).await;
             clients.push(client.with_context(|| format!("cannot open {} connections (see ulimit -n)", self.clients))?);
         }
         let (next, tally, started) = (Arc::new(AtomicUsize::new(0)), Arc::<Mutex<Tally>>::default(), Instant::now());

@@ -38,7 +38,7 @@ impl Mishaps {
     /// Sends a crowd to `address` for one shop. Other visitors' calls to the origin are not counted.
     pub async fn stampede(&self, address: SocketAddr, id: usize) -> anyhow::Result<Figures> {
         self.shop.take_visits();
-        let crowd = Load { address, clients: STAMPEDE_CLIENTS, pace: Duration::ZERO };
+        let crowd = Load { address, host: address.to_string(), clients: STAMPEDE_CLIENTS, pace: Duration::ZERO };
         let tally = crowd.run(move |number| (number < STAMPEDE_CLIENTS).then_some(id)).await?;
         let visits = self.shop.take_visits();
         let origin_calls = visits.by_shop.get(&id).map_or(0, |reads| reads.count);
@@ -54,7 +54,8 @@ impl Mishaps {
 
     async fn flood(self: Arc<Self>) -> anyhow::Result<String> {
         self.shop.take_visits();
-        let flood = Load { address: self.proxy, clients: 50, pace: Duration::from_millis(1) };
+        let flood =
+            Load { address: self.proxy, host: self.proxy.to_string(), clients: 50, pace: Duration::from_millis(1) };
         let tally = flood.run(|number| (number < FLOOD_REQUESTS).then(unknown_id)).await?;
         let (requests, reached) = (grouped(tally.requests()), self.shop.take_visits().unknown_ids);
         Ok(format!("{requests} requests for shops that do not exist. Origin calls: {reached}."))

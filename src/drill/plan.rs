@@ -104,6 +104,5 @@ const MOST_CLIENTS: usize = 2048;
 
 const BUILT_IN: &str = r#"
 origin = { url = "http://shop.invalid", max_concurrency = 64 }
-cache = { jitter = 0.2 }
 route = [{ path = "/shops/{id}", bloom = { param = "id", source = "http://shop.invalid/shop-ids" } }]
 "#;

@@ -45,7 +45,8 @@ impl Stage {
     }
 
     pub fn load(&self, clients: usize) -> Load {
-        Load { address: self.cache.address(), clients, pace: Duration::ZERO }
+        // The host is part of the key, so it must not change with the port at a restart.
+        Load { address: self.cache.address(), host: "shop.test".into(), clients, pace: Duration::ZERO }
     }
 
     /// Empties Seawall's memory, so that all it knows is in Redis. The plain cache has only its store.
