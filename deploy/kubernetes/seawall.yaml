@@ -8,6 +8,10 @@ metadata:
 data:
   # Running pods reload this when it changes.
   proxy.toml: |
+    [server]
+    # Traffic keeps arriving until every proxy in the cluster has heard that the pod is going.
+    shutdown_delay = "5s"
+
     [origin]
     url = "http://api:3000"
 
@@ -42,7 +46,7 @@ spec:
         prometheus.io/port: "8081"
     spec:
       automountServiceAccountToken: false
-      # The sleep below, then server.shutdown_grace, then time to hand over to Redis.
+      # server.shutdown_delay, then server.shutdown_grace, then time to hand over to Redis.
       terminationGracePeriodSeconds: 40
       securityContext:
         runAsNonRoot: true
@@ -74,10 +78,6 @@ spec:
           livenessProbe:
             httpGet: { path: /healthz, port: admin }
             timeoutSeconds: 3
-          lifecycle:
-            # Traffic keeps arriving until every proxy in the cluster has heard that the pod is going.
-            preStop:
-              sleep: { seconds: 5 }
           resources:
             requests: { cpu: "1", memory: 512Mi }
             limits: { memory: 768Mi }

@@ -153,8 +153,9 @@ impl Node {
 
     /// Drains requests and fills within `shutdown_grace`, delivers the outbox, and leaves the fleet.
     pub async fn shutdown(self) {
-        let deadline = Instant::now() + self.first_config.server.shutdown_grace;
         self.admin.begin_shutdown();
+        tokio::time::sleep(self.first_config.server.shutdown_delay).await;
+        let deadline = Instant::now() + self.first_config.server.shutdown_grace;
         self.stop.cancel();
         let _has_its_own_deadline = self.serving.await;
         self.proxy.setup().services.refresher.stop();

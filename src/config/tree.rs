@@ -121,6 +121,8 @@ impl Lines {
             "use straight quotes, not curly ones"
         } else if line.contains('\u{a0}') {
             "replace the line's no-break spaces with plain ones"
+        } else if line.contains('\r') {
+            "save the file with LF or CRLF line ends"
         } else if line.contains('\\') {
             "put text with backslashes in 'single quotes'"
         } else if error.message().contains("duplicate") {

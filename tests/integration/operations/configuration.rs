@@ -94,6 +94,8 @@ async fn check_answers_in_json_for_scripts() {
 #[tokio::test]
 async fn a_missing_origin_or_file_is_named() {
     assert!(run_with(&["check"]).await.err.contains("pass --origin"));
+    let unserved = check("[[route]]\npath = '/a'\norigin = 'http://a.test'\n[[route]]\npath = '/b'", &[]).await;
+    assert!(unserved.err.starts_with("error: proxy.toml:4: route.origin: is missing"), "{unserved:?}");
     assert!(run_with(&["check", "--config", "gone.toml"]).await.err.starts_with("error: gone.toml: cannot read"));
     assert!(run_with(&["check", "--origin", "shop:80"]).await.err.starts_with("error: --origin: origin.url: "));
     assert_eq!(run_with(&["check", "--origin", "http://shop.test"]).await.code, Some(0));

@@ -32,6 +32,15 @@ async fn a_stopping_node_is_not_ready_and_finishes_its_open_requests() {
 }
 
 #[tokio::test]
+async fn during_the_shutdown_delay_it_is_not_ready_but_takes_new_connections() {
+    let origin = Origin::counting().await;
+    let node = Node::start(&origin, "server.shutdown_delay = '1h'").await;
+    node.signal(Signal::SIGTERM);
+    eventually("it is not ready", async || node.admin("GET", "/readyz").await.status == 503).await;
+    assert_eq!(node.get("/a").await.seen(), ("MISS", "v1"));
+}
+
+#[tokio::test]
 async fn a_request_that_outlasts_the_grace_does_not_hold_the_node() {
     let origin = Origin::counting().await;
     let (mut node, open) = stop_with_a_request_open("server.shutdown_grace = '200ms'", &origin).await;
