@@ -149,12 +149,17 @@ impl Node {
         self.child.wait().unwrap()
     }
 
-    /// Stops it in good order, unless it has ended, and starts a new process on new ports.
-    pub async fn restart(&mut self) {
+    /// Stops it in good order, unless it has ended.
+    pub async fn stop(&mut self) {
         if !self.is_over() {
             self.signal(Signal::SIGTERM);
             self.exited().await;
         }
+    }
+
+    /// Stops it, and starts a new process on new ports.
+    pub async fn restart(&mut self) {
+        self.stop().await;
         *self = Self::launch(self.setup.clone()).await;
     }
 
