@@ -1,0 +1,4 @@
+// These packages ship no types.
+
+declare module "http-cache-tests/*";
+declare module "node-fetch";
