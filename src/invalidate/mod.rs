@@ -108,6 +108,7 @@ impl Invalidator {
 
     /// Never waits for Redis. Its tasks run on the current runtime.
     pub fn join(self: &Arc<Self>, settings: &RedisSettings, control: Connection) -> anyhow::Result<Membership> {
+        control.make_spokesman();
         let log = self.log.get_or_init(|| Arc::new(Log::new(control, &settings.namespace, self.name)));
         let tail = Log::new(Connection::open(settings, self.metrics.clone())?, &settings.namespace, self.name);
         let mut acks = subscribe(settings, self.metrics.clone(), vec![log.ack_channel(self.name)])?;

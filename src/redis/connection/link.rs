@@ -33,6 +33,8 @@ pub struct Common {
     pub timeout: Duration,
     /// Cluster replicas serve reads only after `READONLY`, which masters ignore.
     pub reads_cluster_replicas: bool,
+    /// Whether it logs an outage at once. A node's other connections would each say the same.
+    pub is_spokesman: AtomicBool,
     /// Rung when a link comes up or fails, or the servers change.
     pub changed: Notify,
     /// Rung when the servers may have changed.
@@ -57,6 +59,12 @@ struct Session {
     client: Client,
     timed_out: Notify,
     demoted: Notify,
+}
+
+/// An outage of one server.
+struct Trouble {
+    since: Instant,
+    logged: Option<String>,
 }
 
 impl Link {
@@ -117,21 +125,21 @@ impl Link {
 
 impl State {
     async fn keep(self: Arc<Self>) {
-        let mut logged = None;
+        let mut trouble = None;
         let mut pause = MIN_PAUSE;
         loop {
             let started = Instant::now();
-            let Err(cause) = self.serve(&mut logged).await;
+            let Err(cause) = self.serve(&mut trouble).await;
             self.set(None);
             self.common.doubt.notify_one();
-            self.complain(&mut logged, cause);
+            self.complain(&mut trouble, cause);
             pause = if started.elapsed() > HEARTBEAT { MIN_PAUSE } else { MAX_PAUSE.min(pause * 2) };
             sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
         }
     }
 
     /// Connects, and serves until the socket is of no more use.
-    async fn serve(&self, logged: &mut Option<String>) -> Result<Infallible, String> {
+    async fn serve(&self, trouble: &mut Option<Trouble>) -> Result<Infallible, String> {
         let Socket { client, task } = self.common.dialer.dial(&self.address).await?;
         if self.common.reads_cluster_replicas {
             ask(&client, self.common.dialer.patience, "READONLY", &[]).await?;
@@ -144,22 +152,22 @@ impl State {
             // Behind a name that a managed service moves, a new socket finds the new master.
             () = session.demoted.notified() => Err("it is a read-only replica".into()),
             failed = self.listen(&session.client) => failed,
-            failed = self.probe(&session, logged) => failed,
+            failed = self.probe(&session, trouble) => failed,
         }
     }
 
     /// Closes the breaker whenever the server answers in time, and notices a dead socket that is idle.
-    async fn probe(&self, session: &Arc<Session>, logged: &mut Option<String>) -> Result<Infallible, String> {
+    async fn probe(&self, session: &Arc<Session>, trouble: &mut Option<Trouble>) -> Result<Infallible, String> {
         loop {
             let asked = Instant::now();
             ask(&session.client, self.common.dialer.patience, "PING", &[]).await?;
             if self.session.load().is_none() {
                 if asked.elapsed() > self.common.timeout {
-                    self.complain(logged, "it answers more slowly than redis.timeout".into());
+                    self.complain(trouble, "it answers more slowly than redis.timeout".into());
                     continue;
                 }
                 self.set(Some(session.clone()));
-                if logged.take().is_some() {
+                if trouble.take().is_some_and(|trouble| trouble.logged.is_some()) {
                     tracing::info!(server = %self.address, "Redis is back");
                 }
             }
@@ -194,8 +202,10 @@ impl State {
         self.common.changed.notify_waiters();
     }
 
-    fn complain(&self, logged: &mut Option<String>, cause: String) {
-        if logged.as_ref() != Some(&cause) {
+    fn complain(&self, trouble: &mut Option<Trouble>, cause: String) {
+        let Trouble { since, logged } = trouble.get_or_insert_with(|| Trouble { since: Instant::now(), logged: None });
+        let is_due = self.common.is_spokesman.load(Relaxed) || since.elapsed() > QUIET_FOR;
+        if is_due && logged.as_ref() != Some(&cause) {
             tracing::warn!(server = %self.address, %cause, "carrying on without Redis");
             *logged = Some(cause);
         }
@@ -205,5 +215,7 @@ impl State {
 pub const MESSAGE_BACKLOG: usize = 4096;
 const MAX_IN_FLIGHT: usize = 8192;
 const HEARTBEAT: Duration = Duration::from_secs(1);
+/// After this long every connection speaks up, as its trouble may be its own.
+const QUIET_FOR: Duration = Duration::from_secs(30);
 const MIN_PAUSE: Duration = Duration::from_millis(20);
 const MAX_PAUSE: Duration = Duration::from_millis(500);

@@ -47,6 +47,11 @@ impl Connection {
         Ok(Self { servers, _watcher: Arc::new(watcher) })
     }
 
+    /// Makes this the one connection of its node that logs an outage at once.
+    pub fn make_spokesman(&self) {
+        self.servers.make_spokesman();
+    }
+
     /// Whether the server that holds the purge log answers. In a cluster, other shards may differ.
     pub fn is_up(&self) -> bool {
         self.session().is_some()

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -37,6 +38,7 @@ impl Servers {
             purpose,
             timeout: settings.timeout,
             reads_cluster_replicas: wants_replicas && url.deployment == Deployment::Cluster,
+            is_spokesman: false.into(),
             changed: Notify::new(),
             doubt: Notify::new(),
         });
@@ -81,6 +83,10 @@ impl Servers {
             }
             changed.await;
         }
+    }
+
+    pub fn make_spokesman(&self) {
+        self.common.is_spokesman.store(true, Ordering::Relaxed);
     }
 
     pub fn look_again(&self) {

@@ -9,6 +9,7 @@ mod sentinel;
 use std::fs::{self, File};
 use std::process::{Child, Command, Stdio};
 
+use fred::error::ErrorKind;
 use fred::interfaces::ClientLike;
 use fred::types::config::{Config, ServerConfig};
 use fred::types::{ClusterHash, CustomCommand, FromValue, Value};
@@ -65,7 +66,12 @@ impl Redis {
 
     /// Runs a command whose words are apart by spaces, as in `redis.run::<i64>("PTTL k")`.
     pub async fn run<T: FromValue>(&self, line: &str) -> T {
-        let reply = self.attempt(line.split(' ').map(Value::from).collect()).await;
+        let attempt = || self.attempt(line.split(' ').map(Value::from).collect());
+        // A Sentinel closes every connection to a server whose role it changes.
+        let reply = match attempt().await {
+            Err(error) if matches!(error.kind(), ErrorKind::IO | ErrorKind::Canceled) => attempt().await,
+            reply => reply,
+        };
         reply.and_then(Value::convert).unwrap_or_else(|error| panic!("{line}: {error}"))
     }
 
