@@ -93,7 +93,12 @@ impl Lease<'_> {
                     return Claim::Won;
                 }
                 Ok(Claimed::Ended(ending)) => return Claim::Ended(ending),
-                Ok(Claimed::Busy) | Err(_) => return Claim::Alone,
+                Ok(Claimed::Busy) => return Claim::Alone,
+                Err(error) => {
+                    // It may have won unawares, and then other nodes are waiting for it.
+                    self.held = error.may_have_run();
+                    return Claim::Alone;
+                }
             }
         }
     }

@@ -9,6 +9,7 @@ use fred::error::Error;
 use fred::interfaces::ClientLike;
 use fred::types::config::{Config, ConnectionConfig, PerformanceConfig, Server, ServerConfig, TcpConfig, TlsConfig};
 use fred::types::{ClusterHash, CustomCommand, Value};
+use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::config::{RedisAddress, RedisLogin, RedisSettings, RedisUrl, pem};
@@ -91,14 +92,19 @@ pub fn named(command: &'static str) -> CustomCommand {
     CustomCommand::new_static(command, ClusterHash::Random, false)
 }
 
-/// A time-out that does not blame the server for this node's own stall: once the time is up and this task runs
-/// again, the answer gets a little longer to arrive.
+/// A time-out that does not blame the server for this node's own lateness. It is waited out in slices, and one
+/// that ends late, because the worker was busy or paused, does not count.
 pub async fn within<T>(timeout: Duration, answer: impl Future<Output = T>) -> Option<T> {
     let mut answer = std::pin::pin!(answer);
-    let grace = timeout / 4;
-    for wait in [timeout - grace, grace] {
-        if let Ok(answer) = tokio::time::timeout(wait, &mut answer).await {
+    let (slice, mut counted) = (timeout / SLICES, 0);
+    for _ in 0..MOST_SLICES {
+        let due = Instant::now() + slice;
+        if let Ok(answer) = timeout_at(due, &mut answer).await {
             return Some(answer);
+        }
+        counted += u32::from(due.elapsed() < slice / 2);
+        if counted == SLICES {
+            break;
         }
     }
     None
@@ -134,6 +140,8 @@ fn tls(settings: &RedisSettings) -> anyhow::Result<TlsConfig> {
     Ok(config.into())
 }
 
+const SLICES: u32 = 3;
+const MOST_SLICES: u32 = 10;
 /// Longer than a blocking read of the log, behind which a probe may have to wait.
 const MIN_PATIENCE: Duration = Duration::from_secs(2);
 /// Pub/sub messages that may arrive in one burst. fred allocates this much for each of its event channels.

@@ -52,6 +52,23 @@ async fn a_stall_of_the_node_itself_is_not_blamed_on_redis() {
 }
 
 #[tokio::test]
+async fn a_worker_with_a_long_queue_does_not_give_up_on_redis() {
+    let redis = Redis::start().await;
+    let connection = up(RedisSettings { timeout: Duration::from_millis(300), ..settings(redis.url()) }).await;
+    // Every turn of the runtime takes longer than the time-out.
+    let busy = async {
+        loop {
+            std::thread::sleep(Duration::from_millis(400));
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::select! {
+        reply = get(&connection, "a") => assert_eq!(reply.unwrap(), None),
+        () = busy => {}
+    }
+}
+
+#[tokio::test]
 async fn a_command_whose_socket_is_lost_is_not_sent_again() {
     let redis = Redis::start().await;
     let connection = up(settings(redis.url())).await;

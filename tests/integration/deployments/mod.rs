@@ -5,6 +5,7 @@ mod connection;
 mod epochs;
 mod history;
 mod layouts;
+mod leases;
 mod log;
 mod outages;
 mod secure;
