@@ -99,3 +99,19 @@ async fn a_list_past_the_size_limit_is_refused_while_clients_are_served() {
         assert!(knows(&node, "8").await);
     }
 }
+
+#[tokio::test]
+async fn an_https_source_is_read_only_if_its_certificate_is_trusted() {
+    let shop = Shop::listing("7").await;
+    let [own, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap());
+    let secure = Setup::new("server.tls = { cert = 'cert', key = 'key' }").origin(&shop.origin);
+    let secure = secure.file("cert", own.cert.pem()).file("key", own.signing_key.serialize_pem());
+    let secure = secure.file("other", other.cert.pem()).start().await;
+    let trusting = |file| {
+        let setup = Setup::new(&route(&format!("https://{}/ids", secure.address), "")).origin(&shop.origin);
+        setup.env("SSL_CERT_FILE", secure.path(file).to_str().unwrap()).start()
+    };
+    trusting("other").await.logged("invalid peer certificate").await;
+    assert_eq!(shop.listings(), 0);
+    trusting("cert").await.until("seawall_bloom_ids", 1).await;
+}

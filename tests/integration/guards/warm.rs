@@ -200,3 +200,19 @@ async fn a_reload_can_bring_a_schedule() {
     node.logged("warm-up finished").await;
     assert!(is_cached(&node, "/a").await);
 }
+
+#[tokio::test]
+async fn another_node_finishes_the_warm_up_of_one_that_dies() {
+    let (redis, origin) = (Redis::start().await, Origin::counting().await);
+    let toml = format!("[warm]\nurls = {:?}\nconcurrency = 1\nready_wait = '5m'", urls(3));
+    origin.hold();
+    let mut first = Node::joined(&origin, redis.url(), &toml).await;
+    origin.reached(1).await;
+    let second = Node::joined(&origin, redis.url(), &toml).await;
+    first.kill();
+    origin.release();
+    eventually("the other node is ready", async || is_ready(&second).await).await;
+    for target in ["/0", "/1", "/2"] {
+        assert!(is_cached(&second, target).await, "{target}");
+    }
+}
