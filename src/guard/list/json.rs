@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use anyhow::Context;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::{Each, Item};
@@ -9,7 +10,7 @@ use super::{Each, Item};
 /// Builds no tree, so that a long list takes no more memory than its text.
 pub fn read(text: &str, field: &str, each: &mut Each<'_>) -> anyhow::Result<()> {
     let (mut values, mut start) = (serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>(), 0);
-    while values.next().transpose()?.is_some() {
+    while values.next().transpose().context("this is not valid JSON")?.is_some() {
         let value = text.get(start..values.byte_offset()).unwrap_or_default();
         Items { field, each, takes_values: true }.deserialize(&mut serde_json::Deserializer::from_str(value))?;
         start = values.byte_offset();

@@ -40,7 +40,9 @@ pub fn read(bytes: &[u8], field: &str, mut each: impl FnMut(Item<'_>) -> anyhow:
 
 /// Reads a file of at most `limit` bytes.
 pub fn read_file(path: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
-    read_at_most(File::open(path)?, limit)
+    let file = File::open(path)?;
+    ensure_within(file.metadata()?.len().try_into()?, limit)?;
+    read_at_most(file, limit)
 }
 
 /// Unpacks gzip to at most `limit` bytes. Anything else is returned as it is.

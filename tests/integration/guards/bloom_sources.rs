@@ -92,9 +92,10 @@ async fn a_source_gets_its_credentials_and_neither_the_log_nor_another_server_do
 async fn a_list_past_the_size_limit_is_refused_while_clients_are_served() {
     let announced = Origin::answering(|_| Reply::raw("HTTP/1.1 200 OK\r\ncontent-length: 9000000000\r\n\r\n7\n")).await;
     let shop = Shop::listing("").await;
-    let packed = gzip(vec![b'7'; 1 << 20]).repeat(513);
-    for source in [&announced.url(), "ids.gz"] {
-        let node = Setup::new(&route(source, "")).origin(&shop.origin).file("ids.gz", &packed).start().await;
+    let sparse = tempfile::NamedTempFile::new().unwrap();
+    sparse.as_file().set_len((512 << 20) + 1).unwrap();
+    for source in [&announced.url(), sparse.path().to_str().unwrap()] {
+        let node = Node::start(&shop.origin, &route(source, "")).await;
         node.logged("larger than the limit of 512").await;
         assert!(knows(&node, "8").await);
     }
