@@ -125,6 +125,12 @@ impl Setup {
         }
 
         match &found.slot {
+            None if found.key != primary => {
+                if let Some(Slot::Variants(variants)) = self.cache().memory.get(&primary) {
+                    let vary = &variants.value.names;
+                    self.advice.missed_variant(&route.name, &url.host, &url.target, vary, &request.headers);
+                }
+            }
             None => self.advice.missed(&route.name, &url.host, &url.target, &survey.selecting),
             Some(Slot::Unshareable(marker)) if sampled => self.advice.note(&route.name, &marker.value, SAMPLE),
             Some(_) => {}

@@ -46,6 +46,17 @@ async fn the_cookie_that_forces_a_pass_is_named_with_its_fix() {
 }
 
 #[tokio::test]
+async fn a_vary_header_that_splits_the_cache_is_named() {
+    let origin = Origin::answering(|_| Reply::ok("").header("vary", "User-Agent")).await;
+    let node = Node::start(&origin, "").await;
+    for n in 0..10 {
+        node.get("/a").header("user-agent", format!("browser/{n}")).await;
+    }
+    let finding = &state(&node).await["advice"][0]["findings"][0];
+    assert_eq!([&finding["code"], &finding["subject"]], ["vary", "user-agent"]);
+}
+
+#[tokio::test]
 async fn each_route_has_its_own_reasons() {
     let origin = Origin::answering(|call| match call.path() {
         "/cart" => Reply::ok("").cache_control("private"),
