@@ -144,6 +144,10 @@ test("with a token the page shows nothing until it is given", async (t) => {
   await page.keyboard.press("Enter");
   await shows("#sign-in .result", "token");
   assert.equal(await page.locator("#board").isVisible(), false);
+  await page.getByLabel("Token").fill("pasted…badly");
+  await page.keyboard.press("Enter");
+  await shows("#sign-in .result", "fetch");
+  await page.reload();
   await page.getByLabel("Token").fill("open sesame");
   await page.keyboard.press("Enter");
   await shows("#health", "memory only");

@@ -42,7 +42,11 @@ export function connectForms() {
  */
 async function signIn(field, report) {
   useToken(field("token").trim());
-  await call("state");
+  await call("state").catch((error) => {
+    // One that no header can carry would make every later call fail before it is sent.
+    useToken("");
+    throw error;
+  });
   report();
 }
 
