@@ -35,7 +35,7 @@ pub async fn whole(nodes: &[&Node]) {
     }
 }
 
-pub async fn is_whole(node: &Node, size: usize) -> bool {
+async fn is_whole(node: &Node, size: usize) -> bool {
     let purged = node.purge(&nothing()).await;
     purged.status == 200 && purged.json()["applied"] == size && node.metric("seawall_outbox_records").await == 0.0
 }

@@ -47,13 +47,15 @@ impl Load {
         let mut ticks = tokio::time::interval(PACE);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while stop.run_until_cancelled(ticks.tick()).await.is_some() {
-            let target = self.targets.lock()[dice.usize(..super::NODES)].clone();
-            let (load, dice) = (self.clone(), dice.fork());
-            if let Ok(client) = target.clients.clone().try_acquire_owned() {
-                clients.spawn(async move {
-                    load.act(&target, dice).await;
-                    drop(client);
-                });
+            for _ in 0..ACTS_PER_TICK {
+                let target = self.targets.lock()[dice.usize(..super::NODES)].clone();
+                let (load, dice) = (self.clone(), dice.fork());
+                if let Ok(client) = target.clients.clone().try_acquire_owned() {
+                    clients.spawn(async move {
+                        load.act(&target, dice).await;
+                        drop(client);
+                    });
+                }
             }
         }
         clients.close();
@@ -96,17 +98,25 @@ impl Load {
                 return;
             }
         };
-        if self.write(target, item, purge).await {
-            // The sharpest read is the one that follows at once, on another node.
-            let next = self.targets.lock()[(target.process.node + dice.usize(1..super::NODES)) % super::NODES].clone();
+        // The sharpest reads are on another node: one whose fetch a second write overtakes, and one right after.
+        let next = self.targets.lock()[(target.process.node + dice.usize(1..super::NODES)) % super::NODES].clone();
+        let read_next = || async {
             if let Ok(_client) = next.clients.try_acquire() {
                 self.read(&next, item, &user).await;
             }
+        };
+        self.write(target, item, purge.clone()).await;
+        if dice.bool() {
+            let write_again = async {
+                sleep_ms(dice.u64(..10)).await;
+                self.write(target, item, purge).await;
+            };
+            tokio::join!(read_next(), write_again);
         }
+        read_next().await;
     }
 
-    /// Whether it finished.
-    async fn write(&self, target: &Target, item: Item, purge: Option<Value>) -> bool {
+    async fn write(&self, target: &Target, item: Item, purge: Option<Value>) {
         let start = self.shop.now();
         let (ask, changed) = match purge {
             Some(purge) => {
@@ -124,9 +134,8 @@ impl Load {
             (Ok(Err(error)), _) => Done::Failed(format!("{error:#}")),
             (Err(_), _) => Done::Hung,
         };
-        let (during, finished) = (Span { start, end: self.shop.now() }, matches!(done, Done::Version(_)));
+        let during = Span { start, end: self.shop.now() };
         self.history.lock().writes.push(Write { item, by: target.process, during, done });
-        finished
     }
 }
 
@@ -149,5 +158,6 @@ fn seen(got: &Got, item: Item, user: &str) -> Seen {
 /// On each shelf but the endless one.
 pub const ITEMS: u32 = 4;
 const CLIENTS_PER_NODE: usize = 64;
-const PACE: Duration = Duration::from_millis(2);
+const PACE: Duration = Duration::from_millis(8);
+const ACTS_PER_TICK: usize = 4;
 const HANG: Duration = Duration::from_secs(25);

@@ -19,7 +19,7 @@ use self::history::{Outage, Process, Span};
 use self::load::{ITEMS, Load, Target};
 pub use self::shop::Ailment;
 use self::shop::{Item, Shelf, Shop};
-use super::common::is_whole;
+use super::common::{nothing, whole};
 use crate::support::*;
 
 pub struct Trial {
@@ -128,6 +128,9 @@ impl Trial {
             whole_again(&self.nodes, &self.load).await;
             self.slowest_recovery = self.slowest_recovery.max(healed.elapsed());
             let name = format!("{fault:?} (node {node}) for {length:?}, whole {:.1?} later", healed.elapsed());
+            if fault.harm(node).killed.is_some() {
+                whole(&self.nodes.iter().collect::<Vec<_>>()).await;
+            }
             let during = Span { start, end: self.load.shop.now() };
             self.load.history.lock().outages.push(Outage { name, during, harm: fault.harm(node) });
             self.restore_replica().await;
@@ -173,7 +176,11 @@ async fn whole_again(nodes: &[Node], load: &Load) {
     let targets = load.targets.lock().clone();
     let waits = nodes.iter().zip(&targets).map(|(node, target)| {
         eventually("the fleet is whole", async move || {
-            if !is_whole(node, NODES).await {
+            // A killed node stays on the list for 5 s, and purges say so with a 202 though every live node has them.
+            let purged = node.purge(&nothing()).await;
+            let is_acknowledged =
+                purged.json()["applied"] == NODES && (purged.status == 200 || purged.json()["nodes"] != NODES);
+            if !is_acknowledged || node.metric("seawall_outbox_records").await > 0.0 {
                 return false;
             }
             let steady = (0..ITEMS).map(|id| Item { shelf: Shelf::Steady, id });
@@ -213,6 +220,6 @@ fn variable(name: &str) -> Option<u64> {
 
 pub const NODES: usize = 3;
 const SHORT_RUN: Duration = Duration::from_secs(4);
-const MIN_READS: usize = 600;
+const MIN_READS: usize = 1000;
 const CALM_MS: u64 = 600;
 const RECOVERY: Duration = Duration::from_secs(5);
