@@ -171,7 +171,8 @@ impl Trial {
     }
 }
 
-/// Waits until each node has delivered its outbox, is acknowledged by all the others, and serves every shelf.
+/// Waits until each node has delivered its outbox, is acknowledged by all the others, and serves every shelf
+/// with no breaker open.
 async fn whole_again(nodes: &[Node], load: &Load) {
     let targets = load.targets.lock().clone();
     let waits = nodes.iter().zip(&targets).map(|(node, target)| {
@@ -189,7 +190,9 @@ async fn whole_again(nodes: &[Node], load: &Load) {
             let strict_write = node.ask("PUT", &Item { shelf: Shelf::Strict, id: ITEMS }.path());
             let reads = items
                 .map(|item| load.read(target, item, if item.shelf == Shelf::Private { "Bearer probe" } else { "" }));
-            join_all(reads).await.into_iter().all(|got| got) && strict_write.await.status == 200
+            join_all(reads).await.into_iter().all(|got| got)
+                && node.metric("seawall_breaker_open").await == 0.0
+                && strict_write.await.status == 200
         })
     });
     join_all(waits).await;
