@@ -53,6 +53,19 @@ async fn the_documented_acl_is_enough_with_or_without_info() {
     }
 }
 
+#[test]
+fn the_documented_acl_has_every_command_of_every_script() {
+    let (acl, call) = (documented_acl() + " ", regex::Regex::new(r"redis\.p?call\('(\w+)'").unwrap());
+    let folders = ["src/redis", "src/redis/lua"].map(|folder| format!("{}/{folder}", env!("CARGO_MANIFEST_DIR")));
+    let files = folders.iter().flat_map(|folder| std::fs::read_dir(folder).unwrap()).map(|file| file.unwrap().path());
+    let scripts = files.filter(|file| file.extension().is_some_and(|extension| extension == "lua"));
+    let source: String = scripts.map(|script| std::fs::read_to_string(script).unwrap()).collect();
+    assert!(call.is_match(&source));
+    for command in call.captures_iter(&source).map(|found| found[1].to_lowercase()) {
+        assert!(acl.contains(&format!("+{command} ")), "docs/redis.md lacks +{command}");
+    }
+}
+
 #[tokio::test]
 async fn the_documented_acl_is_enough_for_a_cluster() {
     let (origin, cluster) = (Origin::counting().await, Cluster::start().await);
