@@ -23,7 +23,9 @@ fn is_kept(name: &str, sharing: &Sharing) -> bool {
 }
 
 fn is_analytics(name: &str) -> bool {
-    ANALYTICS.contains(&name) || ANALYTICS_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    // Rails names its session `_<application>_session`, which may begin like any of these.
+    ANALYTICS.contains(&name)
+        || ANALYTICS_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) && !name.ends_with("_session")
 }
 
 #[rustfmt::skip]

@@ -2,6 +2,7 @@
 
 use http::{HeaderMap, HeaderName};
 
+use crate::body::tokens;
 use crate::route::Sharing;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,8 +44,7 @@ pub fn always_selects(name: &HeaderName) -> bool {
 
 /// The members of a comma-separated header, over all its lines.
 pub fn list_items<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-    let items = headers.get_all(name).into_iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b','));
-    items.map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
+    headers.get_all(name).into_iter().flat_map(|line| tokens(line.as_bytes())).filter(|item| !item.is_empty())
 }
 
 enum BuiltIn {

@@ -1,5 +1,6 @@
 //! The cache key: which requests ask for the same reply.
 
+mod caller;
 mod coding;
 mod cookies;
 mod headers;
@@ -10,11 +11,12 @@ mod url;
 
 use std::fmt;
 
+pub use self::caller::Caller;
 pub use self::coding::{Accepts, Coding};
 pub use self::cookies::kept_cookies;
 pub use self::headers::{Role, always_selects, is_credential_header, list_items, role};
-pub use self::survey::{Caller, Credential, Material, Survey, credential_param};
-pub use self::url::{Url, normal_host};
+pub use self::survey::{Credential, Material, Survey, credential_param};
+pub use self::url::{Url, host_name, normal_host};
 
 /// 128 bits of BLAKE3.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use bytes::{Buf, BufMut};
 use percent_encoding::percent_decode_str;
 
-use crate::key::{Digest, Url};
+use crate::key::{Digest, Url, host_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record {
@@ -121,10 +121,6 @@ pub(super) fn subject(kind: Kind, site: u128, text: &[u8]) -> u128 {
 /// `/shops/` is `/shops`.
 pub(super) fn folder(path: &[u8]) -> &[u8] {
     path.strip_suffix(b"/").unwrap_or(path)
-}
-
-fn host_name(host: &str) -> &str {
-    host.rsplit_once(':').filter(|_| !host.ends_with(']')).map_or(host, |(name, _port)| name)
 }
 
 pub(super) const KINDS: [Kind; 7] =

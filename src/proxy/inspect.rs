@@ -62,7 +62,9 @@ impl Setup {
                 selecting.extend_from_slice(&variants.value.names);
             }
             let found = self.look_up(primary, &survey.caller, None);
-            if let Some(Slot::Unshareable(marker)) = &found.slot {
+            if let Some(Slot::Unshareable(marker)) = &found.slot
+                && self.cache().clock.now() < marker.end()
+            {
                 reason = Some(marker.value.clone());
             }
             in_redis = self.read_redis(&url, primary, &survey.caller).await;

@@ -1,8 +1,10 @@
 //! Turns a stored reply into the answer to one request: whole, not modified, or a range.
 
-use http::header::{AGE, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG, RANGE};
+use http::header::{
+    AGE, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG, RANGE, VARY,
+};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 use http_body::Body as _;
 
 use super::label::Label;
@@ -17,7 +19,10 @@ use crate::telemetry::Outcome;
 pub fn rendition_for(about: &About, length: Option<u64>, request: &HeaderMap) -> Option<Coding> {
     match about.encoding {
         Encoding::Plain | Encoding::PerClass => None,
-        Encoding::Decodable => (!Accepts::of(request).allows(Coding::Gzip)).then_some(Coding::Identity),
+        // A piece of a gzip stream is of no use to a client that decodes what it gets.
+        Encoding::Decodable => {
+            (!Accepts::of(request).allows(Coding::Gzip) || wants_range(request)).then_some(Coding::Identity)
+        }
         Encoding::Compressible if length.is_none_or(|length| length < WORTH_COMPRESSING) => None,
         Encoding::Compressible => {
             Some(Accepts::of(request).smallest()).filter(|coding| *coding != Coding::Identity && !wants_range(request))
@@ -71,13 +76,13 @@ pub fn tailor(reply: &mut Response<Body>, request: &Parts) {
         Portion::Part(range) => {
             *reply.status_mut() = StatusCode::PARTIAL_CONTENT;
             *reply.body_mut() = Body::Whole(body.slice(range.clone()));
-            reply.headers_mut().remove(CONTENT_LENGTH);
+            remove_all(reply.headers_mut(), |name| name == CONTENT_LENGTH || is_digest_of_content(name));
             format!("bytes {}-{}/{length}", range.start, range.end - 1)
         }
         Portion::Unsatisfiable => {
             emptied(reply, StatusCode::RANGE_NOT_SATISFIABLE);
-            // The page's lifetime is not this error's.
-            reply.headers_mut().clear();
+            // The page's lifetime is not this error's, but without its CORS headers a script would not see the error.
+            remove_all(reply.headers_mut(), |name| !name.as_str().starts_with("access-control-") && name != VARY);
             format!("bytes */{length}")
         }
     };
@@ -92,6 +97,17 @@ fn emptied(reply: &mut Response<Body>, status: StatusCode) {
     for name in [CONTENT_TYPE, CONTENT_LENGTH, CONTENT_ENCODING, CONTENT_LANGUAGE] {
         reply.headers_mut().remove(name);
     }
+}
+
+fn remove_all(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderName) -> bool) {
+    for name in headers.keys().filter(|name| is_unwanted(name)).cloned().collect::<Vec<_>>() {
+        headers.remove(name);
+    }
+}
+
+/// A client checks these against the bytes that it gets. Other digests are of the whole, even in a 206.
+fn is_digest_of_content(name: &HeaderName) -> bool {
+    matches!(name.as_str(), "content-md5" | "content-digest") || name.as_str().starts_with("x-amz-checksum-")
 }
 
 /// Other bytes cannot keep a strong entity tag, but a weak one still answers `If-None-Match`.

@@ -48,7 +48,7 @@ impl Refresher {
         let order = Arc::new(order());
         let is_only_doubted = now < entry.about.expires()
             && entry.standing(&order.want.url, &self.cache.invalidator.ledger) == Standing::Doubted;
-        match self.accepted.clone().try_acquire_owned() {
+        match self.accepted.clone().try_acquire_many_owned(places(&order)) {
             Ok(place) if !is_only_doubted || self.doubts.check().is_ok() => {
                 self.schedule(key, &order);
                 let (refresher, entry) = (self.clone(), entry.clone());
@@ -67,7 +67,7 @@ impl Refresher {
     /// On a route that never expires, keeps refreshing this key until it is purged or evicted.
     pub fn schedule(self: &Arc<Self>, key: Key, order: &Order) {
         let want = &order.want;
-        if !want.route.policy().never_expire || want.credential.is_some() {
+        if !want.route.policy().never_expire || want.credential.is_some() || places(order) > 1 {
             return;
         }
         let mut scheduled = self.scheduled.lock();
@@ -117,9 +117,16 @@ impl Refresher {
     }
 }
 
+/// A refresh holds a copy of its request, so a large one takes the room of several.
+fn places(order: &Order) -> u32 {
+    let headers = order.request.headers.iter().map(|(name, value)| 100 + name.as_str().len() + value.len());
+    ((order.want.url.target.len() + headers.sum::<usize>()) / BYTES_PER_PLACE + 1) as u32
+}
+
+const BYTES_PER_PLACE: usize = 4096;
 const RUNNING: usize = 64;
 const QUEUED: usize = 20_000;
-/// Further never-expiring entries are refreshed when they are read.
+/// Further never-expiring entries, and those whose request is large, are refreshed when they are read.
 const SCHEDULED: usize = 20_000;
 const DOUBTS_PER_SECOND: NonZeroU32 = NonZeroU32::new(500).unwrap();
 const PAUSE: Millis = 100;

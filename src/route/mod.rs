@@ -14,6 +14,7 @@ use self::paths::Paths;
 pub use self::sharing::Sharing;
 pub use self::template::Template;
 use crate::config::{CacheSettings, Config, Consistency, OriginSettings, RouteSettings};
+use crate::key::host_name;
 use crate::telemetry::{Metrics, RouteMetrics};
 
 pub struct Routes {
@@ -81,7 +82,7 @@ impl Routes {
             paths.find(path).map(|found| Matched { route: found.value, params: found.params })
         };
         let by_host = || {
-            let name = host.rsplit_once(':').filter(|_| !host.ends_with(']')).map_or(host, |(name, _port)| name);
+            let name = host_name(host);
             let parents = name.match_indices('.').map(|(dot, _)| &name[dot..]);
             [host, name].into_iter().chain(parents).filter_map(|host| self.by_host.get(host)).find_map(within)
         };
@@ -182,6 +183,7 @@ pub(crate) mod tests {
             ("x.test", "/shops/1", "/shops/{*rest}"),
             ("x.test", "/shops/", "/shops/{*rest}"),
             ("a.test:8080", "/shops/1", "A.test/shops/{id}"),
+            ("a.test.", "/shops/1", "A.test/shops/{id}"),
             ("a.test", "/shops/1/menu", "/shops/{id}/menu"),
             ("x.y.b.test", "/", "*.b.test"),
             ("b.test", "/", "default"),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use http::header::{DATE, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE, LAST_MODIFIED, RANGE};
+use http::header::{ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE, LAST_MODIFIED, RANGE};
 use http::{HeaderMap, HeaderValue};
 use http_range_header::RangeUnsatisfiableError;
 
@@ -24,9 +24,9 @@ pub fn is_not_modified(request: &HeaderMap, reply: &HeaderMap) -> bool {
         let lines = request.get_all(IF_NONE_MATCH).iter().map(HeaderValue::as_bytes);
         return list_items(request, &IF_NONE_MATCH).chain(lines).any(|tag| tag == b"*" || Some(opaque(tag)) == ours);
     }
-    date(request, &IF_MODIFIED_SINCE).is_some_and(|since| {
-        date(reply, &LAST_MODIFIED).or_else(|| date(reply, &DATE)).is_some_and(|modified| modified <= since)
-    })
+    // `Date` does not stand in for `Last-Modified`: the replies before and after a write may share a second.
+    date(request, &IF_MODIFIED_SINCE)
+        .is_some_and(|since| date(reply, &LAST_MODIFIED).is_some_and(|modified| modified <= since))
 }
 
 /// What to send of a 200's body. Several ranges get the whole of it, as RFC 9110 allows.

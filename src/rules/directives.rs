@@ -4,8 +4,8 @@ use http::header::{CACHE_CONTROL, CDN_CACHE_CONTROL, PRAGMA};
 use http::{HeaderMap, HeaderValue};
 use sfv::{BareItem, Dictionary, ListEntry};
 
+use crate::body::has_token;
 use crate::clock::Millis;
-use crate::key::list_items;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Directives {
@@ -29,15 +29,17 @@ pub struct Directives {
 impl Directives {
     pub fn of_reply(headers: &HeaderMap) -> Self {
         let general = Self::general(headers);
-        match Self::targeted(headers) {
-            // `private` is the one word that we believe wherever it stands.
-            Some(targeted) => Self {
-                private: targeted.private || general.private,
-                no_transform: targeted.no_transform || general.no_transform,
-                ..targeted
-            },
-            None => general,
+        let Some(mut targeted) = Self::targeted(headers) else { return general };
+        // `private` is the one word that we believe wherever it stands.
+        targeted.private |= general.private;
+        targeted.no_transform |= general.no_transform;
+        // With no lifetime of its own, it would hide a `no-store` and leave the reply to `ttl`.
+        if targeted.max_age.or(targeted.s_maxage).is_none() {
+            (targeted.max_age, targeted.s_maxage, targeted.targeted) = (general.max_age, general.s_maxage, false);
+            targeted.no_store |= general.no_store;
+            targeted.no_cache |= general.no_cache;
         }
+        targeted
     }
 
     pub fn of_request(headers: &HeaderMap) -> Self {
@@ -47,7 +49,7 @@ impl Directives {
     }
 
     pub(super) fn has_pragma(headers: &HeaderMap) -> bool {
-        list_items(headers, &PRAGMA).any(|item| item.eq_ignore_ascii_case(b"no-cache"))
+        has_token(headers, PRAGMA, "no-cache")
     }
 
     fn general(headers: &HeaderMap) -> Self {
@@ -67,6 +69,12 @@ impl Directives {
                 let value = value.strip_prefix(b"\"").and_then(|value| value.strip_suffix(b"\"")).unwrap_or(value);
                 // A lifetime that cannot be read counts as none left (RFC 9111, section 4.2.1).
                 directives.set(name.trim_ascii(), seconds(value).unwrap_or(0));
+            }
+            // Whoever wrote `no-cache no-store` or `"private"` meant it.
+            for word in line.split(|byte| b" \t\",;".contains(byte)) {
+                if [&b"private"[..], b"no-store", b"no-cache"].iter().any(|ban| word.eq_ignore_ascii_case(ban)) {
+                    directives.set(word, 0);
+                }
             }
         }
         directives

@@ -35,7 +35,7 @@ pub enum Reason {
     NoCache,
     #[error("the reply sets a cookie or hands out a session token")]
     SetCookie,
-    #[error("the reply has Vary: *")]
+    #[error("the reply has Vary: *, or a Vary that cannot be read")]
     VaryAll,
     #[error("the reply is a stream, or has trailers")]
     Stream,

@@ -17,6 +17,12 @@ pub fn bypass(method: &Method, has_body: bool, path: &str, survey: &Survey, poli
         Reason::LongPoll
     } else if survey.is_upgrade {
         Reason::Upgrade
+    } else if survey.wants_events {
+        // Its head may come only with the first event, which those who waited for it would miss.
+        Reason::Stream
+    } else if method == Method::HEAD && survey.caller.headers.contains_key("tus-resumable") {
+        // A resumable upload asks for its offset this way. A GET would be a download.
+        Reason::Method
     } else if has_body {
         Reason::RequestBody
     } else if let (Some(credential), Credentials::Pass) = (&survey.credential, policy.credentials) {

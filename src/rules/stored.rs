@@ -5,6 +5,7 @@ use http::{HeaderMap, HeaderName, StatusCode};
 use serde_json::Value;
 
 use super::Directives;
+use crate::body::has_token;
 use crate::key::{Caller, Coding, list_items};
 
 /// A reply with more tags is not stored: dropping some would let it outlive their purge.
@@ -25,9 +26,10 @@ pub enum Encoding {
 
 impl Encoding {
     pub fn of(status: StatusCode, headers: &HeaderMap, asked: Coding, compress: bool) -> Self {
-        let may_transform =
-            || !Directives::of_reply(headers).no_transform && !DIGESTS.iter().any(|name| headers.contains_key(*name));
-        let negotiated = || list_items(headers, &VARY).any(|name| name.eq_ignore_ascii_case(b"accept-encoding"));
+        let may_transform = || !Directives::of_reply(headers).no_transform && !headers.keys().any(is_digest);
+        let negotiated = || has_token(headers, VARY, "accept-encoding");
+        // Decoding would have to weaken the tag, and a weak one fails the client's `If-Match` and `If-Range`.
+        let has_strong_tag = || headers.get(ETAG).is_some_and(|etag| !etag.as_bytes().starts_with(b"W/"));
         match Coding::of(headers) {
             Some(Coding::Identity) if compress && status == StatusCode::OK && is_text(headers) && may_transform() => {
                 Self::Compressible
@@ -35,7 +37,7 @@ impl Encoding {
             // Another client might have been sent something smaller.
             Some(Coding::Identity) if asked != Coding::Gzip && negotiated() => Self::PerClass,
             Some(Coding::Identity) => Self::Plain,
-            Some(Coding::Gzip) if asked == Coding::Gzip && may_transform() => Self::Decodable,
+            Some(Coding::Gzip) if asked == Coding::Gzip && may_transform() && !has_strong_tag() => Self::Decodable,
             _ => Self::PerClass,
         }
     }
@@ -58,6 +60,18 @@ pub fn is_personal(name: &HeaderName) -> bool {
     ["ratelimit", "rate-limit", "proxy-auth", "authentication-info"].iter().any(|start| bare.starts_with(start))
 }
 
+/// `Set-Cookie`, and what APIs use in its place: `Cart-Token`, `X-CSRF-Token`, `Mcp-Session-Id` and their like.
+pub(super) fn hands_out_session(name: &HeaderName) -> bool {
+    let has = |words: &[&str]| name.as_str().split(['-', '_']).any(|word| words.contains(&word));
+    name.as_str().starts_with("set-cookie") || has(&SESSION_WORDS) || has(&["token"]) && !has(&PAGING_WORDS)
+}
+
+/// Whether a reply header vouches for the exact bytes of the body.
+fn is_digest(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    matches!(name, "content-md5" | "signature" | "x-goog-hash") || name.ends_with("digest") || name.contains("checksum")
+}
+
 /// Reads the origin's tags, and removes them unless a CDN in front wants them too.
 pub fn take_tags(headers: &mut HeaderMap, keep: bool) -> Vec<String> {
     let mut tags = Vec::new();
@@ -75,9 +89,8 @@ pub fn take_tags(headers: &mut HeaderMap, keep: bool) -> Vec<String> {
 
 /// Lays a 304's headers over the stored ones, but for those that describe the stored bytes (RFC 9111, section 3.2).
 pub fn update_from_304(stored: &mut HeaderMap, update: &HeaderMap) {
-    let describes_bytes = |name: &HeaderName| {
-        [CONTENT_LENGTH, CONTENT_ENCODING, CONTENT_RANGE, ETAG].contains(name) || DIGESTS.contains(&name.as_str())
-    };
+    let describes_bytes =
+        |name: &HeaderName| [CONTENT_LENGTH, CONTENT_ENCODING, CONTENT_RANGE, ETAG].contains(name) || is_digest(name);
     for name in update.keys().filter(|name| !describes_bytes(name)) {
         // The entry is filed by its `Vary`, so a 304 that lists less must not widen who gets it.
         let narrower =
@@ -117,8 +130,9 @@ fn is_text(headers: &HeaderMap) -> bool {
 const SURROGATE_KEY: HeaderName = HeaderName::from_static("surrogate-key");
 const CACHE_TAG: HeaderName = HeaderName::from_static("cache-tag");
 
-/// Headers that vouch for the exact bytes.
-const DIGESTS: [&str; 5] = ["content-md5", "digest", "content-digest", "repr-digest", "signature"];
+const SESSION_WORDS: [&str; 9] =
+    ["authorization", "session", "sessionid", "csrf", "csrftoken", "xsrf", "jwt", "nonce", "secret"];
+const PAGING_WORDS: [&str; 6] = ["page", "pagination", "next", "prev", "continuation", "cursor"];
 
 #[cfg(test)]
 mod tests {

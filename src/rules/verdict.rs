@@ -2,10 +2,11 @@
 
 use std::time::SystemTime;
 
-use http::header::{AGE, DATE, ETAG, EXPIRES, LAST_MODIFIED, LOCATION, SET_COOKIE, TRAILER, VARY};
+use http::header::{AGE, DATE, ETAG, EXPIRES, LAST_MODIFIED, LOCATION, TRAILER, VARY};
 use http::{HeaderMap, HeaderName, StatusCode};
 
 use super::directives::seconds;
+use super::stored::hands_out_session;
 use super::{Directives, Reason};
 use crate::body::is_endless;
 use crate::clock::{FOREVER, Millis, millis};
@@ -61,15 +62,18 @@ pub fn judge(exchange: &Exchange, policy: &CacheSettings) -> Verdict {
         (None, Err(reason)) => return Verdict::Refuse(reason),
     };
 
-    let left = lifetime - age;
+    // A header that the key leaves out can cause these, and frameworks give them the lifetime of the page.
+    let is_mishap = exchange.status == StatusCode::BAD_REQUEST || exchange.status.is_server_error();
+    let left = (lifetime - age).min(if is_mishap { LONGEST_MISHAP } else { FOREVER });
     let must_be_fresh = lifetime == 0
         || directives.must_revalidate
         || directives.proxy_revalidate
         || directives.s_maxage.is_some()
-        || exchange.status.is_server_error();
+        || is_mishap;
     let negative = is_negative(exchange.status);
     let window = |own: Option<Millis>, configured| match own {
         _ if negative || policy.consistency == Consistency::Strict => 0,
+        Some(own) if is_mishap => own.min(LONGEST_MISHAP),
         _ if policy.never_expire && !must_be_fresh => FOREVER,
         Some(own) => own,
         None if must_be_fresh => 0,
@@ -119,7 +123,7 @@ fn forbidden(exchange: &Exchange, directives: &Directives, policy: &CacheSetting
         Reason::NoStore
     } else if headers.keys().any(hands_out_session) {
         Reason::SetCookie
-    } else if list_items(headers, &VARY).any(|name| name == b"*") {
+    } else if list_items(headers, &VARY).any(|name| name == b"*" || HeaderName::from_bytes(name).is_err()) {
         Reason::VaryAll
     } else if is_endless(headers) || headers.contains_key(TRAILER) {
         Reason::Stream
@@ -129,14 +133,6 @@ fn forbidden(exchange: &Exchange, directives: &Directives, policy: &CacheSetting
         return None;
     };
     Some(reason)
-}
-
-fn hands_out_session(name: &HeaderName) -> bool {
-    name == SET_COOKIE
-        || matches!(
-            name.as_str(),
-            "set-cookie2" | "authorization" | "x-auth-token" | "x-csrf-token" | "x-xsrf-token" | "x-session-id"
-        )
 }
 
 /// RFC 9111, section 3.5, applied to every credential but cookies, of which it asks only a stated lifetime.
@@ -207,6 +203,8 @@ const HEALTH_NAMES: &[&str] = &[
     "health", "healthz", "healthy", "healthcheck", "health-check", "health_check", "heartbeat", "ready", "readyz",
     "readiness", "live", "livez", "liveness", "alive", "ping", "metrics",
 ];
+
+const LONGEST_MISHAP: Millis = 10_000;
 
 /// Partial replies, and those about one caller or one attempt rather than the page.
 const NEVER_STORED: [u16; 14] = [206, 304, 401, 403, 407, 408, 412, 413, 416, 421, 425, 429, 431, 511];

@@ -4,6 +4,7 @@ mod admin;
 mod caching;
 mod deployments;
 mod guards;
+mod layers;
 mod operations;
 mod support;
 mod transport;

@@ -68,17 +68,33 @@ async fn a_client_never_gets_an_encoding_that_only_another_asked_for() {
 }
 
 #[tokio::test]
-async fn a_decoded_reply_does_not_pass_for_the_encoded_one() {
-    let origin = Origin::answering(|call| gzip_if_accepted(&call).header("etag", "\"one\"")).await;
+async fn a_decoded_reply_answers_conditions_and_every_range() {
+    let origin = Origin::answering(|call| gzip_if_accepted(&call).header("etag", "W/\"one\"")).await;
     let node = Node::start(&origin, "").await;
-    assert_eq!(ask(&node, "/a", "gzip").await.header("etag"), "\"one\"");
+    ask(&node, "/a", "gzip").await;
     let plain = node.get("/a").await;
-    assert_eq!(plain.header("etag"), "W/\"one\"", "a strong validator names exact bytes");
     assert!(plain.header("vary").to_lowercase().contains("accept-encoding"));
     assert_eq!(node.get("/a").header("if-none-match", plain.header("etag")).await.status, 304);
-    assert_eq!(node.get("/a").header("range", "bytes=0-3").await.text(), &text()[..4]);
-    let resumed = node.get("/a").header("range", "bytes=4-").header("if-range", "\"one\"").await;
-    assert_eq!((resumed.status, resumed.text()), (200, &*text()));
+    for accepts in ["", "gzip"] {
+        let got = ask(&node, "/a", accepts).header("range", "bytes=4-9").await;
+        assert_eq!((&*got.header("content-encoding"), &*got.body), ("", &text().as_bytes()[4..10]), "{accepts:?}");
+    }
+    assert_eq!(origin.total(), 1);
+}
+
+#[tokio::test]
+async fn bytes_that_a_strong_tag_or_a_checksum_names_are_not_decoded() {
+    const NAMES: [&str; 4] = ["etag", "x-amz-checksum-crc32", "x-goog-hash", "docker-content-digest"];
+    let origin = Origin::answering(|call| {
+        gzip_if_accepted(&call).header(NAMES[row(&call)], format!("\"of-{}\"", call.header("accept-encoding")))
+    })
+    .await;
+    let node = Node::start(&origin, "").await;
+    for (row, name) in NAMES.into_iter().enumerate() {
+        assert_eq!(ask(&node, &format!("/{row}"), "gzip").await.header(name), "\"of-gzip\"");
+        assert_eq!(node.get(&format!("/{row}")).await.header(name), "\"of-\"", "{name}");
+        assert_eq!(node.get(&format!("/{row}")).await.cache(), "HIT");
+    }
 }
 
 #[tokio::test]

@@ -9,9 +9,11 @@ mod flights;
 mod keys;
 mod lifetimes;
 mod outage;
+mod poisoning;
 mod purges;
 mod sharing;
 mod stale;
+mod transparency;
 mod variants;
 mod writes;
 

@@ -1,5 +1,7 @@
 //! A request that may change something: it goes to the origin, and what it may have changed is purged.
 
+mod watch;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,13 +9,14 @@ use http::header::{CONTENT_LOCATION, LOCATION};
 use http::request::Parts;
 use http::{HeaderMap, Response, StatusCode};
 use http_body::Body as _;
-use http_body_util::BodyExt;
 
+use self::watch::{before_end, read_ahead};
 use super::label::{Forward, Label, Served};
 use super::purge::scope;
 use super::visit::Visit;
-use crate::body::Body;
+use crate::body::{Body, is_endless, is_grpc};
 use crate::config::OriginHost;
+use crate::fill::gunzip;
 use crate::invalidate::Pending;
 use crate::key::Url;
 use crate::ledger::Record;
@@ -36,7 +39,7 @@ impl Visit {
         if route.policy().long_poll {
             return Box::pin(self.send_and_purge(request, body, label)).await;
         }
-        let visit = Self::new(self.setup.clone(), self.route, self.client, None);
+        let visit = self.detached();
         let task = cache.tasks.spawn(async move { visit.send_and_purge(request, body, label).await });
         task.await.unwrap_or_else(|_| label.on_text(StatusCode::BAD_GATEWAY, "Bad Gateway"))
     }
@@ -47,26 +50,20 @@ impl Visit {
             Ok(reply) => reply,
             Err(error) => {
                 if error.may_have_arrived() {
-                    self.purge_in_doubt(&url).await;
+                    self.purge_in_doubt(self.records(&url, None)).await;
                 }
                 return self.failed(&error, label);
             }
         };
         let status = reply.status();
         if status == StatusCode::BAD_GATEWAY || status == StatusCode::GATEWAY_TIMEOUT {
-            self.purge_in_doubt(&url).await;
+            self.purge_in_doubt(self.records(&url, None)).await;
         } else if status.is_success() || status.is_redirection() {
             let mut records = self.records(&url, Some(reply.headers()));
             route.policy().repeat_after.inspect(|delay| self.repeat(&records, *delay));
-            let body = self.body_for_guards(&url, &mut reply).await;
-            let guards = &self.setup.guards;
-            records.extend(guards.created(
-                &self.setup.routes,
-                &url.host,
-                &url.target,
-                reply.headers(),
-                body.as_deref(),
-            ));
+            let body = self.watch_body(&url, &mut reply, &records).await;
+            let (guards, routes) = (&self.setup.guards, &self.setup.routes);
+            records.extend(guards.created(routes, &url.host, &url.target, reply.headers(), body.as_deref()));
             if self.publish(records).await == Some(Pending::RedisAway) && route.is_strict() {
                 let text = "The origin has done the write, but other nodes may not know of it yet";
                 return label.because("purge-undelivered").on_text(StatusCode::GATEWAY_TIMEOUT, text);
@@ -75,9 +72,41 @@ impl Visit {
         self.labelled(reply, label)
     }
 
+    /// Returns a small body that may name a new id. An origin that is still writing its reply may still be at
+    /// work (S3 says 200 and then copies), so such a reply purges again when it ends.
+    async fn watch_body(&self, url: &Url<'_>, reply: &mut Response<Body>, records: &[Record]) -> Option<Vec<u8>> {
+        let is_endless = is_endless(reply.headers());
+        let names_ids = self.setup.guards.wants_body(&url.host, url.path()) && !is_endless;
+        let mut is_at_work =
+            reply.body().size_hint().exact().is_none() && !records.is_empty() && !is_grpc(reply.headers());
+        let mut start = Vec::new();
+        if names_ids || is_at_work && !is_endless {
+            let patience = if names_ids { PATIENCE_FOR_IDS } else { PATIENCE_FOR_END };
+            is_at_work &= !read_ahead(reply.body_mut(), &mut start, MAX_BODY, patience).await;
+        }
+        if is_at_work {
+            let (visit, records) = (self.detached(), records.to_vec());
+            let body = std::mem::replace(reply.body_mut(), Body::empty());
+            *reply.body_mut() = before_end(body, &self.setup.cache().tasks, move |has_ended| async move {
+                match has_ended {
+                    true => {
+                        visit.route().policy().repeat_after.inspect(|delay| visit.repeat(&records, *delay));
+                        visit.publish(records).await;
+                    }
+                    false => visit.purge_in_doubt(records).await,
+                }
+            });
+        }
+        names_ids.then(|| gunzip(&start, MAX_BODY).unwrap_or(start))
+    }
+
+    fn detached(&self) -> Self {
+        Self::new(self.setup.clone(), self.route, self.client, None)
+    }
+
     /// The write may have happened, or may yet.
-    async fn purge_in_doubt(&self, url: &Url<'_>) {
-        let records: Vec<_> = self.records(url, None).into_iter().map(|record| record.softly(true)).collect();
+    async fn purge_in_doubt(&self, records: Vec<Record>) {
+        let records: Vec<_> = records.into_iter().map(|record| record.softly(true)).collect();
         self.repeat(&records, self.route().timeout);
         self.publish(records).await;
     }
@@ -135,28 +164,11 @@ impl Visit {
             cache.invalidator.publish(records, Duration::ZERO, false).await;
         });
     }
-
-    /// Reads a small reply that may name a new id, and puts it back.
-    async fn body_for_guards(&self, url: &Url<'_>, reply: &mut Response<Body>) -> Option<Vec<u8>> {
-        if !self.setup.guards.wants_body(&url.host, url.path()) || crate::body::is_endless(reply.headers()) {
-            return None;
-        }
-        let (mut frames, mut start) = (Vec::new(), Vec::new());
-        while start.len() <= MAX_BODY
-            && !reply.body().is_end_stream()
-            && frames.last().is_none_or(Result::is_ok)
-            && let Ok(Some(frame)) = tokio::time::timeout(BODY_PATIENCE, reply.body_mut().frame()).await
-        {
-            start.extend(frame.iter().filter_map(http_body::Frame::data_ref).flatten());
-            frames.push(frame);
-        }
-        let rest = http_body_util::BodyStream::new(std::mem::replace(reply.body_mut(), Body::empty()));
-        let frames = futures_util::StreamExt::chain(futures_util::stream::iter(frames), rest);
-        *reply.body_mut() = Body::stream(http_body_util::StreamBody::new(frames));
-        Some(crate::fill::gunzip(&start, MAX_BODY).unwrap_or(start))
-    }
 }
 
 const MAX_TASKS: usize = 100_000;
 const MAX_BODY: usize = 256 << 10;
-const BODY_PATIENCE: Duration = Duration::from_millis(250);
+/// How long a reply's head waits for a body that may name a new id.
+const PATIENCE_FOR_IDS: Duration = Duration::from_millis(250);
+/// And for the end of a chunked body, which saves a second purge.
+const PATIENCE_FOR_END: Duration = Duration::from_millis(2);
