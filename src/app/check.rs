@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
-use crate::config::{Config, OriginSettings, RouteSettings, Source, pem};
+use crate::config::{Config, ConfigError, OriginSettings, RouteSettings, Source, pem};
 use crate::guard::{bloom, list};
 use crate::origin::Origin;
-use crate::route::Routes;
+use crate::route::{Routes, has_param};
 use crate::telemetry::Metrics;
 use crate::{redis, server, warm};
 
@@ -30,6 +30,16 @@ pub fn check(config: &Config) -> anyhow::Result<()> {
         read_with(file, |_| Ok(())).map_err(|error| config.locate("warm.sitemap", error))?;
     }
     Ok(())
+}
+
+/// Settings that are valid, but are more likely a slip.
+pub fn warnings(config: &Config) -> impl Iterator<Item = ConfigError> {
+    config.routes.iter().enumerate().filter_map(|(index, route)| {
+        let (path, param) = (&route.path, &route.bloom.as_ref()?.param);
+        let has_params = path.replace("{*", "").contains('{');
+        let message = format!("{path:?} has no {{{param}}}, so the filter checks only requests with `?{param}=`");
+        (has_params && !has_param(path, param)).then(|| config.locate_route(index, "bloom.param", message))
+    })
 }
 
 pub(super) fn check_startable(config: &Config) -> anyhow::Result<()> {

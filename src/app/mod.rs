@@ -12,8 +12,8 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-pub use self::check::check;
 use self::check::check_startable;
+pub use self::check::{check, warnings};
 use crate::admin::Admin;
 use crate::clock::Clock;
 use crate::config::{Config, RedisSettings, ServerSettings};
@@ -59,6 +59,7 @@ impl Node {
     /// The admin port, the purge log and the timers run on the current runtime.
     pub async fn start(config: Config) -> anyhow::Result<Self> {
         check_startable(&config)?;
+        warnings(&config).for_each(|warning| tracing::warn!("{warning}"));
         let server =
             Server::bind(&config.server).map_err(|error| config.locate("server.listen", format!("{error:#}")))?;
         let admin_server = Server::bind(&ServerSettings { listen: config.admin.listen, ..ServerSettings::default() })
@@ -134,6 +135,7 @@ impl Node {
     /// Keeps the cache. Returns the changed settings that only a restart applies; an error changes nothing.
     pub fn reload(&self, mut config: Config) -> anyhow::Result<Vec<&'static str>> {
         check_startable(&config)?;
+        warnings(&config).for_each(|warning| tracing::warn!("{warning}"));
         let first = &self.first_config;
         let mut server = first.server.clone();
         server.trusted_proxies.clone_from(&config.server.trusted_proxies);

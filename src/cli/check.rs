@@ -1,5 +1,6 @@
 //! `seawall check`: refuses what starting would refuse, without opening a port.
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -35,5 +36,6 @@ pub fn run(sources: &Sources, json: bool) -> anyhow::Result<ExitCode> {
 fn checked(sources: &Sources) -> anyhow::Result<Config> {
     let config = sources.load()?;
     crate::app::check(&config)?;
+    crate::app::warnings(&config).try_for_each(|warning| writeln!(io::stderr(), "warning: {warning}"))?;
     Ok(config)
 }

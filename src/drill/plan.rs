@@ -23,7 +23,7 @@ pub struct Plan {
 
 #[derive(Clone, Copy)]
 pub struct Filter {
-    pub probes: u32,
+    probes: u32,
     false_positive_rate: f64,
 }
 
@@ -59,7 +59,7 @@ impl Plan {
         if !route.cache.ttl.is_zero() {
             route.cache.ttl = ttl;
         }
-        route.bloom = self.filter.map(|filter| filter.of_shop_ids(shop)).transpose()?;
+        route.bloom = self.filter.map(|filter| filter.of_shop_ids(shop, self.scale)).transpose()?;
         config.routes.push(route);
         Ok(config)
     }
@@ -75,9 +75,11 @@ impl Plan {
 }
 
 impl Filter {
-    fn of_shop_ids(self, shop: SocketAddr) -> anyhow::Result<BloomSettings> {
+    fn of_shop_ids(self, shop: SocketAddr, scale: f64) -> anyhow::Result<BloomSettings> {
         let bloom = toml::from_str(&format!("param = 'id'\nsource = 'http://{shop}/shop-ids'"))?;
-        Ok(BloomSettings { probes: self.probes, false_positive_rate: self.false_positive_rate, ..bloom })
+        // The budget goes by time, not by requests, so its first second alone would swamp a small drill.
+        let probes = (f64::from(self.probes) * scale) as u32;
+        Ok(BloomSettings { probes, false_positive_rate: self.false_positive_rate, ..bloom })
     }
 }
 

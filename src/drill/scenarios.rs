@@ -60,22 +60,18 @@ impl Scenario {
 
 async fn penetration(plan: &Plan, side: Side) -> anyhow::Result<Rehearsal> {
     let stage = Stage::start(plan, side, LONG_TTL, None).await?;
-    let (requests, started) = (plan.count(SHOPS) * 11, Instant::now());
+    let requests = plan.count(SHOPS) * 11;
     let one_in_eleven_is_real = |number| if number % 11 == 0 { number / 11 + 1 } else { unknown_id() };
     let ids = move |number| (number < requests).then(|| one_in_eleven_is_real(number));
     let load = stage.load(plan.cap.min(64));
     let (tally, visits) = measure(stage, Duration::from_millis(5), load, ids).await?;
 
     let unknown = tally.requests() - tally.real_ids;
-    // The probe budget goes by time, not by requests, so it would swamp a small drill.
-    let probes = plan.filter.filter(|_| plan.scale < 1.0).map(|filter| f64::from(filter.probes));
-    let allowed = 0.005 * unknown as f64 + probes.unwrap_or(0.0) * (started.elapsed().as_secs_f64() + 1.0);
-    let besides = if probes.is_some() { ", besides the probe budget" } else { "" };
     let share = 100.0 * visits.unknown_ids as f64 / unknown as f64;
     let checks = vec![
         Check::new(
-            format!("under 0.5% of unknown ids reach the origin{besides}"),
-            (visits.unknown_ids as f64) < allowed,
+            "under 0.5% of unknown ids reach the origin",
+            share < 0.5,
             format!("{} of {}, {share:.2}%", grouped(visits.unknown_ids), grouped(unknown)),
         ),
         Check::new(
@@ -103,6 +99,7 @@ async fn avalanche(plan: &Plan, side: Side) -> anyhow::Result<Rehearsal> {
     let ids = move |number| (Instant::now() < end).then_some(number % keys + 1);
     let (tally, visits) = measure(stage, Duration::from_millis(10), load, ids).await?;
 
+    // By each key's own age, so that a slow fill cannot pass for jitter.
     let refreshed = visits.by_shop.iter().filter_map(|(id, again)| Some(again.first - filled.by_shop.get(id)?.first));
     let ages: Vec<_> = refreshed.collect();
     let (early, late) = (percentile(&ages, 10), percentile(&ages, 90));

@@ -25,8 +25,10 @@ pub struct Refresher {
     accepted: Arc<Semaphore>,
     /// After a gap in the purge log every entry is stale at once, and most of them needlessly.
     doubts: DefaultDirectRateLimiter,
-    scheduled: Mutex<HashMap<Key, (Arc<Route>, AbortOnDropHandle<()>)>>,
+    scheduled: Mutex<HashMap<Key, Schedule>>,
 }
+
+type Schedule = (Arc<Route>, AbortOnDropHandle<()>);
 
 impl Refresher {
     pub fn new(cache: Arc<Cache>) -> Arc<Self> {

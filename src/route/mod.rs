@@ -12,7 +12,7 @@ use matchit::Params;
 
 use self::paths::Paths;
 pub use self::sharing::Sharing;
-pub use self::template::Template;
+pub use self::template::{Template, has_param};
 use crate::config::{CacheSettings, Config, Consistency, OriginSettings, RouteSettings};
 use crate::key::host_name;
 use crate::telemetry::{Metrics, RouteMetrics};

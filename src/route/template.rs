@@ -17,7 +17,7 @@ impl Template {
         while let Some((literal, opened)) = rest.split_once('{') {
             let (name, after) = opened.split_once('}').ok_or_else(|| format!("{text:?} lacks a closing brace"))?;
             let name = name.trim_start_matches('*');
-            if !path.contains(&format!("{{{name}}}")) && !path.contains(&format!("{{*{name}}}")) {
+            if !has_param(path, name) {
                 return Err(format!("{text:?} uses {{{name}}}, which is not a parameter of the path {path:?}"));
             }
             parts.push((literal.into(), name.into()));
@@ -41,6 +41,11 @@ impl Template {
     pub fn is_prefix(&self) -> bool {
         self.tail.ends_with('*')
     }
+}
+
+/// Whether a route's path has a parameter of this name.
+pub fn has_param(path: &str, name: &str) -> bool {
+    path.contains(&format!("{{{name}}}")) || path.contains(&format!("{{*{name}}}"))
 }
 
 #[cfg(test)]

@@ -33,6 +33,15 @@ fn load(
 }
 
 #[tokio::test]
+async fn a_filter_on_a_parameter_that_the_path_lacks_gets_a_warning() {
+    for (path, warns) in [("/shops/{shop}", true), ("/shops/{id}", false), ("/shop", false), ("/{*rest}", false)] {
+        let route = format!("[[route]]\npath = '{path}'\nbloom = {{ param = 'id', source = 'http://ids.invalid' }}");
+        let ran = check(&format!("origin.url = 'http://shop.invalid'\n{route}"), &[]).await;
+        assert_eq!((ran.code, ran.err.contains("proxy.toml:4: route.bloom.param")), (Some(0), warns), "{ran:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_fault_names_its_file_line_key_and_fix() {
     for (text, place, fix) in [
         ("[cache]\nttl = 60", "4: cache.ttl", "\"60s\""),
