@@ -103,8 +103,9 @@ impl Lease<'_> {
         }
     }
 
-    pub async fn peek_at_replica(&self) -> Option<Bytes> {
-        self.entries.get_from_replica(&self.shelf, self.key).await
+    /// A look at the entry that is cheaper than `claim`, where there is one to be had.
+    pub async fn peek(&self) -> Option<Bytes> {
+        self.entries.peek(&self.shelf, self.key).await
     }
 
     /// The watchdog: run it beside the fetch, so that a slow origin keeps the lease and a dead node loses it.
@@ -112,7 +113,8 @@ impl Lease<'_> {
         loop {
             sleep(RENEW_EVERY).await;
             if self.held {
-                let _tried_again_next_time = self.entries.renew(&self.shelf, self.key, &self.token, LIFE).await;
+                let _tried_again_next_time =
+                    Box::pin(self.entries.renew(&self.shelf, self.key, &self.token, LIFE)).await;
             }
         }
     }

@@ -39,13 +39,7 @@ impl Head {
 
     /// With room for `extra` more.
     pub fn unpack(&self, extra: usize) -> HeaderMap {
-        let mut headers = HeaderMap::new();
-        self.unpack_into(&mut headers, extra);
-        headers
-    }
-
-    pub fn unpack_into(&self, headers: &mut HeaderMap, extra: usize) {
-        headers.reserve(self.count + extra);
+        let mut headers = HeaderMap::with_capacity(self.count + extra);
         let mut rest = &self.packed[..];
         while let Some((name, value)) = next_line(&mut rest) {
             let value = HeaderValue::from_maybe_shared(self.packed.slice_ref(value));
@@ -53,6 +47,7 @@ impl Head {
                 headers.append(name, value);
             }
         }
+        headers
     }
 
     pub fn get(&self, wanted: &HeaderName) -> Option<&[u8]> {

@@ -18,11 +18,11 @@ impl Fill {
         }
         let outcome = tokio::select! {
             biased;
-            outcome = self.fetch(true) => outcome,
+            outcome = Box::pin(self.fetch(true)) => outcome,
             never = lease.keep_alive() => match never {},
         };
         drop(self);
-        lease.release(outcome).await;
+        Box::pin(lease.release(outcome)).await;
     }
 
     /// Returns whether the fill has landed. If not, the origin is next, with or without the lease.
@@ -32,7 +32,7 @@ impl Fill {
             return false;
         }
         if self.held.is_none()
-            && let Some(value) = lease.peek_at_replica().await
+            && let Some(value) = lease.peek().await
             && self.adopt(&value, start)
         {
             return true;

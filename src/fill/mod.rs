@@ -101,9 +101,9 @@ impl Fill {
         }
         let shares = self.purpose != Purpose::Revalidation && self.cache.invalidator.can_read_redis();
         match self.cache.leases.as_ref().filter(|_| shares).cloned() {
-            // Boxed, so that a node without Redis does not carry this future's size on every miss.
+            // Boxed, since spawning copies a future several times over.
             Some(leases) => Box::pin(self.with_fleet(&leases)).await,
-            None => drop(self.fetch(false).await),
+            None => drop(Box::pin(self.fetch(false)).await),
         }
     }
 

@@ -2,28 +2,24 @@
 
 use std::sync::Arc;
 
+use http::StatusCode;
 use http::header::VIA;
 use http::request::Parts;
-use http::{Method, StatusCode};
 
 use super::Setup;
-use super::label::{Label, Served};
-use super::present::{rendition_for, stored_reply, tailor, timed};
-use crate::body::Body;
-use crate::clock::Millis;
-use crate::entry::{Entry, Usability, Variants};
-use crate::fill::{Client, Order, Want};
+use super::label::{Forward, Label, Served};
+use super::read::{Found, Read};
+use crate::fill::{Client, Want};
 use crate::guard::Probe;
-use crate::key::{Caller, Key, Survey, Url, list_items};
+use crate::key::{Key, Survey, Url, list_items};
 use crate::memory::{Slot, Until};
-use crate::route::{Matched, Route};
-use crate::rules::{Directives, Reason, bypass, is_safe};
+use crate::route::Matched;
+use crate::rules::{Reason, bypass, is_safe};
 use crate::telemetry::{Outcome, Tier};
 
 /// One request in this many is timed, counted towards hot keys, and shown to the advice.
 pub const SAMPLE: u64 = 32;
 
-#[expect(clippy::large_enum_variant, reason = "it lives for one call, and a box would cost each miss an allocation")]
 pub enum Decision {
     Now(Served),
     Later(Step, Option<Probe>),
@@ -31,141 +27,79 @@ pub enum Decision {
 
 pub enum Step {
     Miss(Want, Found),
-    Pass(Reason),
+    Pass(Forward, Reason),
+    /// A pass whose reply keeps or ends the marker that an unshareable one left.
+    Recheck(Want, Key, Arc<Until<Reason>>),
     Write,
     Purge,
 }
 
-/// What memory has for a request.
-pub struct Found {
-    pub key: Key,
-    pub slot: Option<Slot>,
-}
-
 impl Setup {
-    /// Returns the route's index too. A hit may take the request's headers, to reuse their allocation.
-    pub(super) fn decide(
-        &self,
-        request: &mut Parts,
-        has_body: bool,
-        client: Client,
-        sampled: bool,
-    ) -> (usize, Decision) {
+    /// Returns the route's index too.
+    pub(super) fn decide(&self, request: &Parts, has_body: bool, client: Client, sampled: bool) -> (usize, Decision) {
         let spelt = Url::of(request, client.tls);
         let matched = self.routes.find(&spelt.host, spelt.path());
-        let (route, index) = (matched.route, matched.route.index);
-        if request.method == "PURGE" {
-            return (index, Decision::Later(Step::Purge, None));
-        }
-        let Some(origin) = &self.origins[index] else {
-            return (index, refuse(StatusCode::NOT_FOUND, "no-route", "No route matches this host and path"));
+        let decision = match &self.origins[matched.route.index] {
+            _ if request.method == "PURGE" => Decision::Later(Step::Purge, None),
+            None => refuse(StatusCode::NOT_FOUND, "no-route", "No route matches this host and path"),
+            Some(_) if !is_safe(&request.method) => self.screen(&matched, request, Step::Write),
+            Some(origin) => {
+                let url = &spelt.normalised(&matched.route.sharing);
+                let survey = &Survey::new(client.caller(&request.headers, matched.route), url);
+                let now = self.cache().clock.now();
+                let read = Read { setup: self, request, matched: &matched, origin, url, survey, client, now };
+                self.decide_read(&read, has_body, sampled)
+            }
         };
-        if !is_safe(&request.method) {
-            return (index, self.screen(&matched, request, Step::Write));
-        }
+        (matched.route.index, decision)
+    }
 
-        let url = spelt.normalised(&route.sharing);
-        let survey = Survey::new(client.caller(&request.headers, route), &url);
-        let (cache, now) = (self.cache(), self.cache().clock.now());
-        let is_cut_off = || (route.is_strict() && !cache.invalidator.is_coherent(now)).then_some(Reason::Incoherent);
+    fn decide_read(&self, read: &Read, has_body: bool, sampled: bool) -> Decision {
+        let Read { request, matched, url, survey, now, .. } = *read;
+        let route = matched.route;
         if sampled {
             self.services.hot.record(&url.host, &url.target, SAMPLE);
         }
-        if let Some(reason) = bypass(&request.method, has_body, url.path(), &survey, route.policy()).or_else(is_cut_off)
-        {
+        let is_cut_off = || route.is_strict() && !self.cache().invalidator.is_coherent(now);
+        let reason = bypass(&request.method, has_body, url.path(), survey, route.policy());
+        if let Some(reason) = reason.or_else(|| is_cut_off().then_some(Reason::Incoherent)) {
             if sampled {
                 self.advice.note(&route.name, &reason, SAMPLE);
             }
-            return (index, self.screen(&matched, request, Step::Pass(reason)));
+            let forward = if reason == Reason::Method { Forward::Method } else { Forward::Bypass };
+            return self.screen(matched, request, Step::Pass(forward, reason));
         }
 
-        let material = survey.material(&url);
-        let is_plain = !survey.has_ours && request.method == Method::GET;
-        let as_stored = |entry: &Entry| rendition_for(&entry.about, Some(entry.body.len() as u64), &request.headers);
-        let is_busy = |entry: &Entry| {
-            route.policy().refresh_ahead && survey.credential.is_none() && entry.pace.read(&entry.about, now)
-        };
+        let material = survey.material(url);
         // A sampled request goes the long way, which tells moka that the key is still in use.
-        if is_plain
-            && !sampled
-            && let Some(ready) = self.services.front(client.worker).find(&material, now)
-            && ready.entry.usability(&url, &cache.invalidator.ledger, now) == Usability::Fresh
-            && as_stored(&ready.entry).is_none()
-            && !is_busy(&ready.entry)
-        {
-            return (index, Decision::Now(Served { reply: ready.reply(), outcome: Outcome::Hit, tier: Tier::Memory }));
+        match if sampled { None } else { read.in_front(&material) } {
+            Some(Ok(served)) => return Decision::Now(served),
+            Some(Err(reason)) => return self.screen(matched, request, Step::Pass(Forward::Miss, reason)),
+            None => {}
         }
 
         let primary = Key::of(&material);
         let found = self.look_up(primary, &survey.caller, None);
-        let want = || Want::new(&url, primary, &matched, origin, &survey, client);
-        if let Some(Slot::Entry(entry)) = &found.slot
-            && let Some(outcome) = self.servable(entry, &url, route, request, now)
-        {
-            if outcome == Outcome::Stale || !entry.about.freshness.negative && is_busy(entry) {
-                self.services.refresher.refresh(found.key, entry, || Order::detached(request, want()));
-            }
-            let coding = as_stored(entry);
-            if is_plain && coding.is_none() {
-                let mut front = self.services.front(client.worker);
-                if outcome == Outcome::Hit && found.key == primary {
-                    front.offer(&material, entry, now);
+        if found.key == primary {
+            read.offer_to_front(&material, found.slot.as_ref());
+        }
+        let step = match &found.slot {
+            Some(Slot::Entry(entry)) => match read.serve(entry, primary, found.key) {
+                Some(served) => return Decision::Now(served),
+                None => Step::Miss(read.want(primary), found),
+            },
+            Some(Slot::Unshareable(marker)) if now < marker.end() => {
+                if sampled {
+                    self.advice.note(&route.name, &marker.value, SAMPLE);
                 }
-                drop(survey);
-                let reply = front.reply(entry, outcome, now, std::mem::take(&mut request.headers));
-                return (index, Decision::Now(Served { reply, outcome, tier: Tier::Memory }));
+                Step::Recheck(read.want(primary), found.key, marker.clone())
             }
-            let body =
-                coding.map_or(Some(entry.body.clone()), |coding| self.services.renditions.made(entry, coding)?);
-            let Some(body) = body else { return (index, Decision::Later(Step::Miss(want(), found), None)) };
-            let (age, label) = timed(&entry.about, Label::new(outcome, Tier::Memory), now);
-            let mut reply = stored_reply(&entry.about, Body::Whole(body), coding, age);
-            tailor(&mut reply, request);
-            return (index, Decision::Now(label.on(reply)));
-        }
-
-        match &found.slot {
-            None if found.key != primary => {
-                if let Some(Slot::Variants(variants)) = self.cache().memory.get(&primary) {
-                    let vary = &variants.value.names;
-                    self.advice.missed_variant(&route.name, &url.host, &url.target, vary, &request.headers);
-                }
+            _ => {
+                read.advise_on_miss(primary, found.key);
+                Step::Miss(read.want(primary), found)
             }
-            None => self.advice.missed(&route.name, &url.host, &url.target, &survey.selecting),
-            Some(Slot::Unshareable(marker)) if sampled => self.advice.note(&route.name, &marker.value, SAMPLE),
-            Some(_) => {}
-        }
-        (index, self.screen(&matched, request, Step::Miss(want(), found)))
-    }
-
-    /// `variants` are known from a flight, where memory may not have kept them.
-    pub(super) fn look_up(&self, primary: Key, caller: &Caller, variants: Option<&Arc<Until<Variants>>>) -> Found {
-        let memory = &self.cache().memory;
-        match variants.map(|known| Slot::Variants(known.clone())).or_else(|| memory.get(&primary)) {
-            Some(Slot::Variants(variants)) => {
-                let key = caller.variant(primary, &variants.value.names);
-                Found { key, slot: memory.get(&key) }
-            }
-            slot => Found { key: primary, slot },
-        }
-    }
-
-    /// How an entry answers this request without the origin, if it can.
-    pub(super) fn servable(
-        &self,
-        entry: &Entry,
-        url: &Url,
-        route: &Route,
-        request: &Parts,
-        now: Millis,
-    ) -> Option<Outcome> {
-        let outcome = match entry.usability(url, &self.cache().invalidator.ledger, now) {
-            Usability::Fresh => Outcome::Hit,
-            Usability::Stale => Outcome::Stale,
-            Usability::OnError if entry.pace.has_just_failed(now) => Outcome::Stale,
-            _ => return None,
         };
-        (!is_refused_by_client(entry, route, request, now)).then_some(outcome)
+        self.screen(matched, request, step)
     }
 
     /// What every request passes before it may cost Redis or the origin anything.
@@ -176,23 +110,15 @@ impl Setup {
         }
         match self.guards.screen(matched, &request.method, request.uri.query()) {
             Ok(probe) => Decision::Later(step, probe),
-            Err(refusal) => {
-                Decision::Now(Label::new(Outcome::Refused, Tier::Proxy).because(refusal.detail()).on(refusal.reply()))
-            }
+            Err(refusal) => Decision::Now(refused(refusal.detail()).on(refusal.reply())),
         }
     }
 }
 
-/// Whether the client's own `Cache-Control` rules the entry out, on a route that lets it.
-pub fn is_refused_by_client(entry: &Entry, route: &Route, request: &Parts, now: Millis) -> bool {
-    route.policy().honor_client_cache_control && {
-        let asked = Directives::of_request(&request.headers);
-        asked.no_cache
-            || asked.max_age.is_some_and(|most| entry.about.age(now) >= most)
-            || asked.min_fresh.is_some_and(|least| entry.about.expires() - now < least)
-    }
+pub fn refused(detail: &'static str) -> Label {
+    Label::new(Outcome::Refused, Tier::Proxy).because(detail)
 }
 
 fn refuse(status: StatusCode, detail: &'static str, text: &str) -> Decision {
-    Decision::Now(Label::new(Outcome::Refused, Tier::Proxy).because(detail).on_text(status, text))
+    Decision::Now(refused(detail).on_text(status, text))
 }

@@ -15,6 +15,8 @@ use super::present::{OUR_HEADERS, timed};
 use crate::body::Body;
 use crate::clock::Millis;
 use crate::entry::{Entry, Head};
+use crate::memory::Slot;
+use crate::rules::Reason;
 use crate::telemetry::{Outcome, Tier};
 
 pub struct Front {
@@ -29,16 +31,25 @@ struct Place {
     /// The last key that came here, and how many times in a row: a passing key evicts no busy one.
     hash: u64,
     streak: u8,
-    ready: Option<Box<Ready>>,
+    kept: Option<Box<Kept>>,
 }
 
-pub struct Ready {
+struct Kept {
     material: Box<[u8]>,
+    until: Millis,
+    ready: Ready,
+}
+
+pub enum Ready {
+    Hit(Hit),
+    Unshareable(Reason),
+}
+
+/// A reply that is right until its `Age` changes, provided that its entry is still fresh.
+pub struct Hit {
     pub entry: Arc<Entry>,
     headers: HeaderMap,
     body: Bytes,
-    /// When `Age` next changes.
-    until: Millis,
 }
 
 impl Default for Front {
@@ -53,39 +64,38 @@ impl Default for Front {
 }
 
 impl Front {
-    /// The caller still has to check that the entry is fresh.
     pub fn find(&self, material: &[u8], now: Millis) -> Option<&Ready> {
-        let ready = self.places[self.hasher.hash_one(material) as usize % PLACES].ready.as_deref()?;
-        (now < ready.until && *ready.material == *material).then_some(ready)
+        let kept = self.places[self.hasher.hash_one(material) as usize % PLACES].kept.as_deref()?;
+        (now < kept.until && *kept.material == *material).then_some(&kept.ready)
     }
 
-    /// Notes a hit that `find` did not serve.
-    pub fn offer(&mut self, material: &[u8], entry: &Arc<Entry>, now: Millis) {
+    /// Notes what memory had for a request that `find` did not serve.
+    pub fn offer(&mut self, material: &[u8], slot: &Slot, now: Millis) {
         let hash = self.hasher.hash_one(material);
         let place = &mut self.places[hash as usize % PLACES];
-        place.streak = if place.hash == hash { place.streak.saturating_add(1) } else { 1 };
+        place.streak = if place.hash == hash { place.streak + 1 } else { 1 };
         place.hash = hash;
-        let is_ready = place.ready.as_ref().is_some_and(|ready| now < ready.until && Arc::ptr_eq(&ready.entry, entry));
-        if place.streak < STREAK || is_ready {
+        if place.streak < STREAK {
             return;
         }
         place.streak = 0;
-        let mut headers = HeaderMap::new();
-        self.write_head(&entry.about.head.detached(), entry, Outcome::Hit, now, &mut headers);
-        self.places[hash as usize % PLACES].ready = Some(Box::new(Ready {
-            material: material.into(),
-            entry: entry.clone(),
-            headers,
-            body: Bytes::from_owner(entry.body.clone()),
-            until: now + 1000 - entry.about.age(now) % 1000,
-        }));
+        let (until, ready) = match slot {
+            Slot::Entry(entry) => {
+                let headers = self.head(&entry.about.head.detached(), entry, Outcome::Hit, now);
+                let hit = Hit { entry: entry.clone(), headers, body: Bytes::from_owner(entry.body.clone()) };
+                (now + 1000 - entry.about.age(now) % 1000, Ready::Hit(hit))
+            }
+            Slot::Unshareable(marker) => {
+                (marker.end().min(now + UNSHAREABLE_FOR), Ready::Unshareable(marker.value.clone()))
+            }
+            Slot::Variants(_) | Slot::Rendition(_) => return,
+        };
+        self.places[hash as usize % PLACES].kept = Some(Box::new(Kept { material: material.into(), until, ready }));
     }
 
-    /// The whole stored reply, in a header map that the caller has no more use for.
-    pub fn reply(&mut self, entry: &Entry, outcome: Outcome, now: Millis, mut headers: HeaderMap) -> Response<Body> {
-        headers.clear();
-        self.write_head(&entry.about.head, entry, outcome, now, &mut headers);
-        assemble(entry, headers, entry.body.clone())
+    /// The whole stored reply.
+    pub fn reply(&mut self, entry: &Entry, outcome: Outcome, now: Millis) -> Response<Body> {
+        assemble(entry, self.head(&entry.about.head, entry, outcome, now), entry.body.clone())
     }
 
     pub fn cache_status(&mut self, label: Label) -> HeaderValue {
@@ -95,18 +105,19 @@ impl Front {
 
     /// Lets go of entries that memory may have evicted.
     pub fn sweep(&mut self, now: Millis) {
-        self.places.iter_mut().for_each(|place| _ = place.ready.take_if(|ready| ready.until <= now));
+        self.places.iter_mut().for_each(|place| _ = place.kept.take_if(|kept| kept.until <= now));
     }
 
-    fn write_head(&mut self, head: &Head, entry: &Entry, outcome: Outcome, now: Millis, headers: &mut HeaderMap) {
-        head.unpack_into(headers, OUR_HEADERS);
+    fn head(&mut self, head: &Head, entry: &Entry, outcome: Outcome, now: Millis) -> HeaderMap {
+        let mut headers = head.unpack(OUR_HEADERS);
         let (age, label) = timed(&entry.about, Label::new(outcome, Tier::Memory), now);
         headers.insert(AGE, remembered(&mut self.ages[age as usize % VALUES], age, || age.into()));
-        label.write(headers, self.cache_status(label));
+        label.write(&mut headers, self.cache_status(label));
+        headers
     }
 }
 
-impl Ready {
+impl Hit {
     pub fn reply(&self) -> Response<Body> {
         assemble(&self.entry, self.headers.clone(), self.body.clone())
     }
@@ -130,6 +141,8 @@ fn remembered<K: PartialEq>(
     }
 }
 
+/// How late a busy URL may be seen to have become shareable.
+const UNSHAREABLE_FOR: Millis = 50;
 const PLACES: usize = 1024;
 const VALUES: usize = 512;
 /// Enough for moka, which counts to 15, to know the key as popular before its reads are hidden from it.

@@ -7,9 +7,9 @@ use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, Method, Response, StatusCode};
 use prometheus::IntGauge;
 
-use super::decide::{Found, is_refused_by_client};
 use super::label::{Forward, Label, Served};
 use super::present::{rendition_for, stored_reply, tailor, timed, wants_range};
+use super::read::{Found, is_refused_by_client};
 use super::visit::Visit;
 use crate::body::Body;
 use crate::entry::{Entry, Usability, Variants};
@@ -62,18 +62,19 @@ impl Miss<'_> {
     async fn attempt(&mut self, Found { key, slot }: Found) -> Option<Served> {
         let (visit, order) = (self.visit, self.order.clone());
         let (cache, want) = (visit.setup.cache(), &order.want);
-        let now = cache.clock.now();
         let held = match slot {
             Some(Slot::Entry(entry)) => Some(entry),
-            Some(Slot::Unshareable(marker)) if now < marker.end() => return Some(self.pass(&marker.value).await),
+            Some(Slot::Unshareable(marker)) if cache.clock.now() < marker.end() => {
+                return Some(self.pass(&marker.value).await);
+            }
             _ => None,
         };
         let mut purpose = Purpose::Miss;
         if let Some(entry) = &held {
-            if visit.setup.servable(entry, &want.url, &want.route, &order.request, now).is_some() {
+            if self.is_servable(entry) {
                 return Some(self.serve_held(key, entry.clone()).await);
             }
-            let is_refused = is_refused_by_client(entry, &want.route, &order.request, now);
+            let is_refused = is_refused_by_client(entry, &want.route, &order.request, cache.clock.now());
             let is_purged = cache.usability(entry, &want.url) == Usability::Purged;
             self.forward = if is_refused {
                 Forward::Request
@@ -92,7 +93,11 @@ impl Miss<'_> {
             _ => Seat::Lead(Pilot::solo()),
         };
         match seat {
-            Seat::Wait(ticket) => self.wait(key, ticket).await,
+            // The flight may be the refresh of a copy that was stored since we looked.
+            Seat::Wait(ticket) => match cache.memory.get_again(&key) {
+                Some(Slot::Entry(entry)) if self.is_servable(&entry) => Some(self.serve_held(key, entry).await),
+                _ => self.wait(key, ticket).await,
+            },
             Seat::Lead(pilot) => self.lead(key, purpose, held, pilot).await,
         }
     }
@@ -182,6 +187,11 @@ impl Miss<'_> {
             visit.setup.services.refresher.schedule(key, &self.order);
         }
         Some(self.present(Share { shared, personal, reader }).await)
+    }
+
+    fn is_servable(&self, entry: &Entry) -> bool {
+        let (setup, Order { request, want }) = (&self.visit.setup, &*self.order);
+        setup.servable(entry, &want.url, &want.route, request, setup.cache().clock.now()).is_some()
     }
 
     async fn serve_held(&self, key: Key, entry: Arc<Entry>) -> Served {

@@ -10,6 +10,7 @@ mod miss;
 mod pass;
 mod present;
 mod purge;
+mod read;
 mod rendition;
 mod setup;
 mod visit;
@@ -75,9 +76,9 @@ impl Proxy {
         let setup = self.setup.load();
         let sampled = fastrand::u64(..SAMPLE) == 0;
         let started = sampled.then(Instant::now);
-        let (mut request, body) = request.into_parts();
+        let (request, body) = request.into_parts();
         let has_body = !matches!(&body, Body::Whole(bytes) if bytes.is_empty());
-        match setup.decide(&mut request, has_body, client, sampled) {
+        match setup.decide(&request, has_body, client, sampled) {
             (route, Decision::Now(served)) => {
                 if client.address.is_some() {
                     let metrics = &setup.routes.all()[route].metrics;

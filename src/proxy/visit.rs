@@ -11,15 +11,13 @@ use http::{Response, StatusCode};
 use parking_lot::Mutex;
 
 use super::Setup;
-use super::decide::Step;
-use super::label::{Forward, Label, Served};
+use super::decide::{Step, refused};
+use super::label::{Label, Served};
 use crate::body::Body;
 use crate::fill::{Client, Order};
 use crate::guard::{Probe, Refusal};
-use crate::memory::Slot;
 use crate::origin::OriginError;
 use crate::route::Route;
-use crate::rules::Reason;
 use crate::server::client_address;
 use crate::telemetry::{Outcome, Tier};
 
@@ -42,16 +40,15 @@ impl Visit {
     /// Each step is boxed apart, so that none is as large as the largest.
     pub fn take(self, step: Step, request: Parts, body: Body) -> Later {
         match step {
-            Step::Miss(want, found) => match &found.slot {
-                Some(Slot::Unshareable(marker)) if self.setup.cache().clock.now() < marker.end() => {
-                    let marker = marker.clone();
-                    Box::pin(async move { self.finish(self.pass_marked(request, &want, found.key, &marker).await) })
-                }
-                _ => Box::pin(async move { self.finish(self.miss(Arc::new(Order { request, want }), found).await) }),
-            },
-            Step::Pass(reason) => {
-                let forward = if reason == Reason::Method { Forward::Method } else { Forward::Bypass };
+            Step::Miss(want, found) => {
+                let order = Arc::new(Order { request, want });
+                Box::pin(async move { self.finish(self.miss(order, found).await) })
+            }
+            Step::Pass(forward, reason) => {
                 Box::pin(async move { self.finish(self.pass(request, body, forward, &reason).await) })
+            }
+            Step::Recheck(want, key, marker) => {
+                Box::pin(async move { self.finish(self.pass_marked(request, &want, key, &marker).await) })
             }
             Step::Write => Box::pin(async move { self.finish(self.write(request, body).await) }),
             Step::Purge => Box::pin(async move { self.finish(self.purge(&request).await) }),
@@ -74,8 +71,7 @@ impl Visit {
 
     pub fn refused(&self, refusal: Refusal) -> Served {
         let fallback = refusal.wants_fallback().then(|| self.fallback(refusal.detail())).flatten();
-        fallback
-            .unwrap_or_else(|| Label::new(Outcome::Refused, Tier::Proxy).because(refusal.detail()).on(refusal.reply()))
+        fallback.unwrap_or_else(|| refused(refusal.detail()).on(refusal.reply()))
     }
 
     /// For a read that the origin could not answer.

@@ -1,6 +1,9 @@
 //! Entries and their leases. All the keys of one URL share a cluster slot.
 
+use std::fmt::Write;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use fred::clients::{Client, WithOptions};
@@ -19,6 +22,7 @@ pub struct Entries {
     claim: Script,
     renew: Script,
     release: Script,
+    finds_in_a_row: AtomicU8,
 }
 
 /// Where one URL's keys live.
@@ -60,6 +64,7 @@ impl Entries {
             claim: Script::from_lua(include_str!("lua/claim.lua")),
             renew: Script::from_lua(include_str!("lua/renew.lua")),
             release: Script::from_lua(include_str!("lua/release.lua")),
+            finds_in_a_row: 0.into(),
         }
     }
 
@@ -90,6 +95,8 @@ impl Entries {
             }
             claimed => claimed?,
         };
+        let finds = if kind == 0 { self.finds_in_a_row.load(Relaxed).saturating_add(1) } else { 0 };
+        self.finds_in_a_row.store(finds, Relaxed);
         Ok(match kind {
             0 => Claimed::Value(value),
             1 => Claimed::Won,
@@ -133,8 +140,16 @@ impl Entries {
             .await
     }
 
-    pub async fn get_from_replica(&self, shelf: &Shelf, key: Key) -> Option<Bytes> {
-        self.connection.get_from_replica(shelf.entry(key)).await
+    /// Asks a replica if it may. Or else, while nearly every key is in Redis, as after a restart, a plain `GET`
+    /// costs it a fraction of the script.
+    pub async fn peek(&self, shelf: &Shelf, key: Key) -> Option<Bytes> {
+        if self.connection.reads_replicas() {
+            Box::pin(self.connection.get_from_replica(shelf.entry(key))).await
+        } else if self.finds_in_a_row.load(Relaxed) >= FINDS_BEFORE_PEEKING {
+            self.get(shelf, key).await.ok().flatten()
+        } else {
+            None
+        }
     }
 
     /// Deletes the variants of a URL that its index lists. It is the ledger that makes them invalid.
@@ -159,15 +174,21 @@ impl Entries {
 
 impl Shelf {
     fn entry(&self, key: impl std::fmt::Display) -> fred::types::Key {
-        format!("{}e:{key}", self.prefix).into()
+        self.name("e:", key)
     }
 
     fn lease(&self, key: Key) -> fred::types::Key {
-        format!("{}l:{key}", self.prefix).into()
+        self.name("l:", key)
     }
 
     fn index(&self) -> fred::types::Key {
-        format!("{}v", self.prefix).into()
+        self.name("v", "")
+    }
+
+    fn name(&self, kind: &str, key: impl std::fmt::Display) -> fred::types::Key {
+        let mut name = String::with_capacity(self.prefix.len() + kind.len() + 32);
+        let _a_string_takes_anything = write!(name, "{}{kind}{key}", self.prefix);
+        name.into()
     }
 }
 
@@ -185,4 +206,5 @@ fn site_mark(site: u128) -> String {
     format!("{:08x}", site as u32)
 }
 
+const FINDS_BEFORE_PEEKING: u8 = 8;
 const ENDINGS: [Ending; 3] = [Ending::Failed, Ending::Unshareable, Ending::Unstored];

@@ -2,13 +2,15 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
+use hyper::rt::Executor;
 use hyper::server::conn::{http1, http2};
 use hyper::upgrade::OnUpgrade;
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::rt::TokioIo;
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy_bidirectional};
 use tokio::net::TcpStream;
@@ -17,6 +19,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::Handler;
 use super::activity::Activity;
+use super::cork::Corked;
 use super::limits::{
     CONNECTION_WINDOW, MAX_EARLY_RESETS, MAX_HEAD_BYTES, MAX_STREAM_ERRORS, MAX_STREAMS, STREAM_WINDOW,
 };
@@ -98,16 +101,35 @@ async fn serve_http1<S: Stream, H: Handler>(
 
 async fn serve_http2<S: Stream, H: Handler>(stream: S, service: Service<H>) -> io::Result<()> {
     let activity = service.activity.clone();
-    let socket = TokioIo::new(Socket { stream, activity: activity.clone(), http1: false });
-    let mut connection = http2::Builder::new(TokioExecutor::new())
+    let socket = Corked::new(Socket { stream, activity: activity.clone(), http1: false });
+    let mut connection = http2::Builder::new(Eager)
         .max_header_list_size(MAX_HEAD_BYTES as u32)
         .max_concurrent_streams(MAX_STREAMS)
         .max_pending_accept_reset_streams(MAX_EARLY_RESETS)
         .max_local_error_reset_streams(MAX_STREAM_ERRORS)
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
-        .serve_connection(socket, service);
-    run(&mut connection, &activity, http2::Connection::graceful_shutdown).await.map_err(io::Error::other)
+        .serve_connection(TokioIo::new(socket.clone()), service);
+    let mut running = pin!(run(&mut connection, &activity, http2::Connection::graceful_shutdown));
+    poll_fn(|cx| {
+        let polled = running.as_mut().poll(cx).map_err(io::Error::other);
+        let _wakes_us_when_there_is_room = socket.poll_send(cx)?;
+        polled
+    })
+    .await
+}
+
+/// Gives an HTTP/2 stream a task only if it has to wait. A hit does not.
+#[derive(Clone, Copy)]
+struct Eager;
+
+impl<F: Future<Output = ()> + Send + 'static> Executor<F> for Eager {
+    fn execute(&self, stream: F) {
+        let mut stream = Box::pin(stream);
+        if stream.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            tokio::spawn(stream);
+        }
+    }
 }
 
 /// Polls a connection to its end, and winds it down once the sweep asks for that.

@@ -8,6 +8,7 @@ mod accept;
 mod activity;
 mod client;
 mod connection;
+mod cork;
 mod lane;
 mod limits;
 mod patience;

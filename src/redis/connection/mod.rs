@@ -102,6 +102,10 @@ impl Connection {
         result.inspect_err(|error| self.servers.note(error))
     }
 
+    pub fn reads_replicas(&self) -> bool {
+        self.servers.wants_replicas
+    }
+
     /// What a replica holds under `key`, which may be behind its master. `None` at once unless `read_from_replicas`.
     pub async fn get_from_replica(&self, key: Key) -> Option<Bytes> {
         let link = self.servers.replica(key.as_bytes())?;

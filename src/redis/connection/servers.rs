@@ -21,7 +21,7 @@ use crate::telemetry::Metrics;
 pub struct Servers {
     url: RedisUrl,
     common: Arc<Common>,
-    wants_replicas: bool,
+    pub wants_replicas: bool,
     shards: ArcSwap<Vec<Shard<Arc<Link>>>>,
     /// Every link, with when it was last asked for. A redirection may name a server that owns no slot yet.
     links: Mutex<HashMap<RedisAddress, (Arc<Link>, Instant)>>,

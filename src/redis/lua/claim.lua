@@ -7,6 +7,11 @@ if type(value) == 'string' and value ~= '' and string.sub(value, 1, 10) ~= rejec
   return {0, value}
 end
 
+local taken = redis.pcall('SET', lease, token, 'NX', 'PX', life)
+if taken and taken.ok then
+  return {1, ''}
+end
+
 local holder = redis.pcall('GET', lease)
 if type(holder) == 'string' and redis.call('PTTL', lease) >= 0 then
   if string.sub(holder, 1, 1) == '!' then
@@ -19,9 +24,8 @@ if type(holder) == 'string' and redis.call('PTTL', lease) >= 0 then
   return {2, ''}
 end
 
-if redis.pcall('SET', lease, token, 'PX', life).err then
-  -- A full Redis lets a script go on once it has written, and single flight matters most when nothing can be stored.
-  redis.call('DEL', lease)
-  redis.call('SET', lease, token, 'PX', life)
-end
+-- The key is not a lease, or Redis is full. A full Redis lets a script go on once it has written, and single flight
+-- matters most when nothing can be stored.
+redis.call('DEL', lease)
+redis.call('SET', lease, token, 'PX', life)
 return {1, ''}

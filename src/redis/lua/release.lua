@@ -2,12 +2,6 @@
 local lease, index, entry, primary = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local token, channel, outcome, value, life, member, variants = unpack(ARGV)
 
-local function outlast(key)
-  if redis.call('PTTL', key) < tonumber(life) then
-    redis.call('PEXPIRE', key, life)
-  end
-end
-
 if outcome == '' then
   if redis.pcall('SET', entry, value, 'PX', life).err then
     outcome = '!unstored'
@@ -16,11 +10,14 @@ if outcome == '' then
       redis.call('SET', primary, variants, 'PX', math.max(redis.call('PTTL', primary), tonumber(life)))
     end
     -- Only for freeing a purged URL's bytes early, so it may be incomplete.
-    if redis.pcall('SCARD', index) == 64 then
+    redis.pcall('SADD', index, member)
+    local left = redis.call('PTTL', index)
+    if left < tonumber(life) then
+      redis.call('PEXPIRE', index, life)
+    end
+    if left >= 0 and redis.pcall('SCARD', index) == 65 then
       redis.call('SPOP', index)
     end
-    redis.pcall('SADD', index, member)
-    outlast(index)
   end
 elseif outcome == '!unshareable' then
   redis.call('DEL', entry)
