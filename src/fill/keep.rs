@@ -7,10 +7,10 @@ use http::header::{AGE, CONTENT_LENGTH, VARY};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 
 use super::{Fill, Landing, Shared, Source, gunzip};
-use crate::body::Body;
+use crate::body::{Body, has_token};
 use crate::clock::Millis;
 use crate::entry::{About, Entry, Head, Usability, Variants};
-use crate::key::{Coding, Key, list_items};
+use crate::key::{Coding, Key};
 use crate::ledger::{Stamp, Standing, site};
 use crate::memory::{Slot, Until};
 use crate::redis::entries::{Deposit, Ending};
@@ -137,7 +137,7 @@ impl Fill {
 }
 
 fn vary_on_coding(headers: &mut HeaderMap) {
-    if !list_items(headers, &VARY).any(|name| name.eq_ignore_ascii_case(b"accept-encoding")) {
+    if !has_token(headers, VARY, "accept-encoding") {
         headers.append(VARY, HeaderValue::from_static("Accept-Encoding"));
     }
 }

@@ -134,6 +134,9 @@ impl Order {
                 headers.append(name, value.clone());
             }
         }
+        if headers.len() > headers.keys_len() {
+            join_lines(headers);
+        }
         set_host(headers, &url.host);
         if coding != Coding::Identity {
             headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(coding.name()));
@@ -153,6 +156,16 @@ pub fn set_host(headers: &mut HeaderMap, host: &str) {
         && let Ok(host) = HeaderValue::from_str(host)
     {
         headers.insert(HOST, host);
+    }
+}
+
+/// The key joins a header's lines. An origin that read only the first would poison the entry of the whole.
+fn join_lines(headers: &mut HeaderMap) {
+    for name in headers.keys().cloned().collect::<Vec<_>>() {
+        let lines: Vec<_> = headers.get_all(&name).iter().map(HeaderValue::as_bytes).collect();
+        if let Ok(joined) = HeaderValue::from_bytes(lines.join(&b", "[..]).trim_ascii()) {
+            headers.insert(name, joined);
+        }
     }
 }
 

@@ -23,6 +23,9 @@ pub struct Spool {
     state: Mutex<State>,
     progress: Notify,
     whole: SetOnce<Option<Bytes>>,
+    budget: Arc<Budget>,
+    /// Of a finished body. A slow reader keeps all of it alive, whether or not memory does.
+    still_charged: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -49,7 +52,6 @@ pub struct Budget(AtomicUsize);
 /// Dropping it before `finish` aborts every reader's transfer.
 pub struct Writer {
     spool: Arc<Spool>,
-    budget: Arc<Budget>,
     charged: usize,
 }
 
@@ -86,8 +88,15 @@ impl Budget {
 
 impl Writer {
     pub fn new(length: Option<u64>, budget: Arc<Budget>) -> Self {
-        let spool = Spool { length, state: Mutex::default(), progress: Notify::new(), whole: SetOnce::new() };
-        Self { spool: Arc::new(spool), budget, charged: 0 }
+        let spool = Spool {
+            length,
+            state: Mutex::default(),
+            progress: Notify::new(),
+            whole: SetOnce::new(),
+            budget,
+            still_charged: 0.into(),
+        };
+        Self { spool: Arc::new(spool), charged: 0 }
     }
 
     pub fn spool(&self) -> &Arc<Spool> {
@@ -109,9 +118,11 @@ impl Writer {
     /// Whether the node has room to keep one more chunk of this size.
     pub fn afford(&mut self, size: usize) -> bool {
         let cost = size + CHUNK_OVERHEAD;
-        let paid = self.budget.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(cost));
+        let paid =
+            self.spool.budget.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(cost));
         self.charged += if paid.is_ok() { cost } else { 0 };
-        paid.is_ok()
+        // A body no larger than the window costs as much if it is not kept.
+        paid.is_ok() || self.spool.state.lock().held() + cost <= WINDOW
     }
 
     /// Stops keeping what every reader has had.
@@ -140,12 +151,13 @@ impl Writer {
     }
 
     /// Returns the whole body, unless it overflowed.
-    pub fn finish(self) -> Option<Bytes> {
+    pub fn finish(mut self) -> Option<Bytes> {
         let mut state = self.spool.state.lock();
         state.ended = Some(true);
         if state.overflowed {
             return None;
         }
+        self.spool.still_charged.store(std::mem::take(&mut self.charged), Ordering::Relaxed);
         let mut whole = Vec::with_capacity(state.received);
         state.chunks.drain(..).for_each(|(_, chunk)| whole.extend_from_slice(&chunk));
         let whole = Bytes::from(whole);
@@ -156,7 +168,7 @@ impl Writer {
 
     fn refund(&mut self, bytes: usize) {
         self.charged -= bytes;
-        self.budget.0.fetch_add(bytes, Ordering::Relaxed);
+        self.spool.budget.0.fetch_add(bytes, Ordering::Relaxed);
     }
 }
 
@@ -170,7 +182,17 @@ impl Drop for Writer {
     }
 }
 
+impl Drop for Spool {
+    fn drop(&mut self) {
+        self.budget.0.fetch_add(*self.still_charged.get_mut(), Ordering::Relaxed);
+    }
+}
+
 impl State {
+    fn held(&self) -> usize {
+        self.received + self.chunks.len() * CHUNK_OVERHEAD
+    }
+
     fn wake_readers(&mut self) {
         self.readers.values_mut().filter_map(|place| place.waker.take()).for_each(Waker::wake);
     }

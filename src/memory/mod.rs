@@ -132,6 +132,10 @@ impl<T> Until<T> {
         self.end.load(Ordering::Relaxed)
     }
 
+    pub fn end_at(&self, end: Millis) {
+        self.end.fetch_min(end, Ordering::Relaxed);
+    }
+
     pub fn extend(&self, end: Millis) {
         self.end.fetch_max(end, Ordering::Relaxed);
     }

@@ -29,7 +29,7 @@ pub enum Step {
     Miss(Want, Found),
     Pass(Forward, Reason),
     /// A pass whose reply keeps or ends the marker that an unshareable one left.
-    Recheck(Want, Key, Arc<Until<Reason>>),
+    Recheck(Want, Arc<Until<Reason>>),
     Write,
     Purge,
 }
@@ -92,7 +92,7 @@ impl Setup {
                 if sampled {
                     self.advice.note(&route.name, &marker.value, SAMPLE);
                 }
-                Step::Recheck(read.want(primary), found.key, marker.clone())
+                Step::Recheck(read.want(primary), marker.clone())
             }
             _ => {
                 read.advise_on_miss(primary, found.key);

@@ -267,7 +267,13 @@ impl Miss<'_> {
         visit.setup.advice.note(&visit.route().name, &reason, 1);
         let is_unreadable = reply.headers().get(CONTENT_ENCODING).is_some_and(|coding| coding == "gzip")
             && !Accepts::of(&request.headers).allows(Coding::Gzip);
-        if is_unreadable || reply.status() == StatusCode::OK && wants_range(&request.headers) {
+        // Asking again is a last resort, since a link may be good for one use.
+        let needs_cutting = reply.status() == StatusCode::OK
+            && wants_range(&request.headers)
+            && matches!(reply.body(), Body::Stream(_));
+        // The refusal or redirect of a GET may not be that of a HEAD: signatures cover the method.
+        let may_differ = request.method == Method::HEAD && !reply.status().is_success();
+        if is_unreadable || needs_cutting || may_differ {
             drop(reply);
             return self.pass(&reason).await;
         }

@@ -9,7 +9,6 @@ use super::label::{Forward, Label, Served};
 use super::visit::Visit;
 use crate::body::Body;
 use crate::fill::{MARKER_LIFE, Want, set_host};
-use crate::key::{Key, Url};
 use crate::memory::Until;
 use crate::origin::{OriginError, Priority};
 use crate::rules::{Reason, Verdict, take_tags};
@@ -29,7 +28,7 @@ impl Visit {
     }
 
     /// Passes under the marker that an unshareable reply left, and lets this reply keep or end the marker.
-    pub async fn pass_marked(&self, request: Parts, want: &Want, key: Key, marker: &Until<Reason>) -> Served {
+    pub async fn pass_marked(&self, request: Parts, want: &Want, marker: &Until<Reason>) -> Served {
         let served = self.pass(request, Body::empty(), Forward::Miss, &marker.value).await;
         let (cache, reply) = (self.setup.cache(), &served.reply);
         if served.tier != Tier::Origin
@@ -48,8 +47,9 @@ impl Visit {
         };
         let now = cache.clock.now();
         if !is_unshareable {
-            cache.memory.remove(&key);
-        } else if marker.end() - now < MARKER_LIFE / 2 {
+            // Not by key: an entry may have taken the marker's place while this request was under way.
+            marker.end_at(now);
+        } else if (1..MARKER_LIFE / 2).contains(&(marker.end() - now)) {
             marker.extend(now + MARKER_LIFE);
         }
         served
@@ -76,13 +76,10 @@ impl Visit {
         priority: Priority,
     ) -> Result<Response<Body>, OriginError> {
         let route = self.route();
-        let host = Url::of(&request, self.client.tls).host;
-        if request.headers.get(http::header::HOST).is_none_or(|sent| sent != &*host) {
-            let host = host.into_owned();
-            set_host(&mut request.headers, &host);
-        }
         let target = request.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
-        if request.uri.authority().is_some() {
+        // The host stays as it was spelt, since a signature may cover it.
+        if let Some(authority) = request.uri.authority() {
+            set_host(&mut request.headers, authority.as_str());
             request.uri = Uri::from(target.clone());
         }
         let Some(origin) = &self.setup.origins[self.route] else {

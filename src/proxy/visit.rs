@@ -47,8 +47,8 @@ impl Visit {
             Step::Pass(forward, reason) => {
                 Box::pin(async move { self.finish(self.pass(request, body, forward, &reason).await) })
             }
-            Step::Recheck(want, key, marker) => {
-                Box::pin(async move { self.finish(self.pass_marked(request, &want, key, &marker).await) })
+            Step::Recheck(want, marker) => {
+                Box::pin(async move { self.finish(self.pass_marked(request, &want, &marker).await) })
             }
             Step::Write => Box::pin(async move { self.finish(self.write(request, body).await) }),
             Step::Purge => Box::pin(async move { self.finish(self.purge(&request).await) }),

@@ -78,6 +78,22 @@ async fn every_key_in_redis_but_the_log_expires_with_its_entry() {
     }
 }
 
+#[tokio::test]
+async fn clients_that_stop_reading_do_not_each_hold_a_whole_body() {
+    let large = bytes::Bytes::from(vec![7; 8 << 20]);
+    let origin = Origin::answering(move |_| Reply::ok(large.clone())).await;
+    let node = Node::start(&origin, "memory.size = '16MiB'").await;
+    let (resident, mut stalled) = (resident_bytes(&node), Vec::new());
+    for index in 0..40 {
+        stalled.push(node.get(&format!("/{index}")).open().await.unwrap());
+        // Time for the fill to end, which is when it might give back its room too early.
+        sleep_ms(50).await;
+    }
+    let growth = resident_bytes(&node).saturating_sub(resident);
+    assert!(growth < 200 << 20, "grew by {} MiB", growth >> 20);
+    assert_eq!(stalled.pop().unwrap().finish().await.unwrap().body.len(), 8 << 20);
+}
+
 async fn flood(node: &Node, prefix: &str, urls: usize) {
     for first in (0..urls).step_by(25) {
         Crowd::of(25, |index| node.get(&format!("{prefix}/{}", first + index))).replies().await;

@@ -132,3 +132,28 @@ async fn one_seawall_in_front_of_another_is_no_loop() {
     assert_eq!(outer.get("/a").await.seen(), ("MISS", "v1"));
     assert_eq!(outer.get("/a").await.seen(), ("HIT", "v1"));
 }
+
+#[tokio::test]
+async fn a_late_pass_does_not_remove_the_entry_that_replaced_its_marker() {
+    let late = Gate::closed();
+    let gate = late.clone();
+    let origin = Origin::start(move |call| {
+        let gate = gate.clone();
+        async move {
+            if call.nth == 2 {
+                gate.passed().await;
+            }
+            call.versioned().cache_control(if call.nth == 1 { "private" } else { "max-age=600" })
+        }
+    })
+    .await;
+    let node = Node::start(&origin, "").await;
+    node.get("/a").await;
+    let slow = node.get("/a").spawn();
+    origin.reached(2).await;
+    node.get("/a").await;
+    assert_eq!(node.get("/a").await.seen(), ("MISS", "v4"));
+    late.open();
+    slow.await.unwrap();
+    assert_eq!(node.get("/a").await.seen(), ("HIT", "v4"));
+}

@@ -69,3 +69,11 @@ async fn an_error_that_one_caller_caused_does_not_get_the_pages_lifetime() {
         assert!(next.cache() == "MISS" || ttl(&next) <= 10, "{next:?}");
     }
 }
+
+#[tokio::test]
+async fn a_header_split_over_lines_reaches_the_origin_as_the_key_has_it() {
+    let origin = Origin::answering(|call| Reply::ok(call.headers["accept"].as_bytes().to_vec())).await;
+    let node = Node::start(&origin, "").await;
+    node.get("/a").headers(&[("accept", "text/plain"), ("accept", "*/*")]).await;
+    assert_eq!(node.get("/a").header("accept", "text/plain, */*").await.seen(), ("HIT", "text/plain, */*"));
+}

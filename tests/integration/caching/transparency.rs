@@ -99,3 +99,32 @@ async fn a_fully_qualified_host_has_the_same_route_and_the_same_purges() {
     node.ask("PUT", "/a").await;
     assert_eq!(get("/a").await.text(), "v2");
 }
+
+#[tokio::test]
+async fn a_signed_request_keeps_the_spelling_of_its_host() {
+    let origin = Origin::answering(|call| Reply::ok(call.header("host"))).await;
+    let node = Node::start(&origin, "").await;
+    for method in ["GET", "PUT"] {
+        let got = node.ask(method, "/a").headers(&[("host", "Store.test:80"), ("authorization", "signed")]).await;
+        assert_eq!(got.text(), "Store.test:80");
+    }
+}
+
+#[tokio::test]
+async fn a_head_is_not_refused_for_what_a_get_would_be() {
+    let origin = Origin::answering(|call| Reply::status(if call.method == "HEAD" { 200 } else { 405 })).await;
+    let node = Node::start(&origin, "").await;
+    assert_eq!(node.ask("HEAD", "/a").await.status, 200);
+}
+
+#[tokio::test]
+async fn a_range_of_a_small_link_that_works_once_uses_it_once() {
+    let origin = Origin::answering(|call| match call.nth {
+        1 => Reply::ok("0123").cache_control("no-store"),
+        _ => Reply::status(410),
+    })
+    .await;
+    let node = Node::start(&origin, "").await;
+    let got = node.get("/a").header("range", "bytes=1-").await;
+    assert_eq!((got.status, got.text()), (206, "123"));
+}

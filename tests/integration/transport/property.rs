@@ -98,6 +98,11 @@ impl Case {
         } else {
             reply.headers.insert("cache-control", HeaderValue::from_static("no-store"));
         }
+        // A fill joins the lines of a repeated header.
+        if method == "GET" && !request.headers.contains_key("authorization") {
+            request.headers =
+                request.headers.keys().map(|name| (name.clone(), request.headers[name].clone())).collect();
+        }
         Self { method, target: format!("/{seed}/{rest}"), request, status, reply }
     }
 }
