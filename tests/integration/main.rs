@@ -5,6 +5,7 @@ mod caching;
 mod deployments;
 mod guards;
 mod layers;
+mod limits;
 mod operations;
 mod support;
 mod transport;

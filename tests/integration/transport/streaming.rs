@@ -10,8 +10,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_tungstenite::tungstenite::Message;
 
-use super::UNCACHED;
 use super::wire::{Puppet, Wire};
+use super::{UNCACHED, peak_memory};
 use crate::support::*;
 
 /// Every time-out that could cut a silent stream is a second or less, and one call fills the cap.
@@ -177,12 +177,6 @@ async fn count_to_end(wire: &mut Wire, length: usize) -> usize {
         count += read;
     }
     count
-}
-
-fn peak_memory(node: &Node) -> usize {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", node.id())).unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmHWM:")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() * 1024
 }
 
 const MIB: usize = 1024 * 1024;
