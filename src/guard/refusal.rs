@@ -40,11 +40,6 @@ impl Refusal {
         DETAILS[self.0.index()]
     }
 
-    /// Whether the request itself was sound, so that a stale copy may answer it.
-    pub fn is_overload(&self) -> bool {
-        matches!(self.0, Cause::RateLimit(_) | Cause::Degraded)
-    }
-
     /// Whether the route's fallback answers where there is no stale copy.
     pub fn wants_fallback(&self) -> bool {
         matches!(self.0, Cause::Degraded)

@@ -80,7 +80,7 @@ impl Bits {
             let mut field = || bytes.try_get_u32_le().ok().map(|field| field as usize);
             let (capacity, len, hashes, words) = (field()?, field()?, field()?, field()?);
             let words = (0..words).map(|_| bytes.try_get_u64_le().ok()).collect::<Option<Vec<_>>>()?;
-            if words.is_empty() || hashes > MOST_HASHES {
+            if words.is_empty() || !(1..=MOST_HASHES).contains(&hashes) {
                 return None;
             }
             layers.push(Layer { filter: BloomFilter::from_vec(words).hashes(hashes as u32), capacity, len });
@@ -141,6 +141,15 @@ mod tests {
         ["7", "tea"].into_iter().for_each(|id| bits.insert(id::digest(id)));
         let hex: String = bits.encode().iter().map(|byte| format!("{byte:02x}")).collect();
         assert_eq!(hex, "010a0000000200000003000000020000000800000000000010000000000084808038c097ff5a12fdbd");
+    }
+
+    #[test]
+    fn a_layer_that_no_node_would_write_is_not_read() {
+        let is_read = |hashes: u32| {
+            let layer = [vec![VERSION], [10, 0, hashes, 1, 0, 0].map(u32::to_le_bytes).concat()].concat();
+            Bits::decode(&[&layer, &blake3::hash(&layer).as_bytes()[..CHECKSUM]].concat(), 0.1).is_some()
+        };
+        assert_eq!([0, 1, 64, 65].map(is_read), [false, true, true, false]);
     }
 
     #[test]
