@@ -113,7 +113,8 @@ impl RedisUrl {
         let host = url.host_str().filter(|host| !host.is_empty()).ok_or("the Redis URL has no host")?;
         let mut seeds = vec![RedisAddress::new(host, url.port().unwrap_or(default_port))];
         for (_, node) in url.query_pairs().filter(|(key, _)| key == "node") {
-            seeds.push(RedisAddress::parse(&node).ok_or("each `node` in the Redis URL is a host:port")?);
+            let node = RedisAddress::parse(&node).filter(|node| !node.host.is_empty() && !node.host.contains('?'));
+            seeds.push(node.ok_or("each `node` in the Redis URL is a host:port")?);
         }
         let database = match url.path().trim_matches('/') {
             "" | "0" => None,
@@ -216,6 +217,8 @@ mod tests {
             ("redis://:hunter2@a/cache", "database number"),
             ("redis-cluster://:hunter2@a/1", "only database 0"),
             ("redis-cluster://:hunter2@a?node=b", "host:port"),
+            ("redis-cluster://:hunter2@a?node=:1", "host:port"),
+            ("redis-cluster://:hunter2@a?node=b:1?node=c:2", "host:port"),
             ("redis-sentinel://:hunter2@a", "sentinelServiceName"),
             ("redis:///0", "no host"),
         ] {
