@@ -2,6 +2,7 @@
 
 mod bodies;
 mod bounds;
+mod callers;
 mod compression;
 mod conditionals;
 mod fleet;
@@ -13,6 +14,7 @@ mod poisoning;
 mod purges;
 mod sharing;
 mod stale;
+mod streamed;
 mod transparency;
 mod variants;
 mod writes;
