@@ -3,6 +3,7 @@
 use super::*;
 
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
 async fn distinct_urls_and_tags_stay_within_the_memory_budget() {
     const BUDGET: f64 = (4 << 20) as f64;
     // 150 MB of bodies and 150,000 tags in all.
@@ -13,11 +14,11 @@ async fn distinct_urls_and_tags_stay_within_the_memory_budget() {
     .await;
     let node = Node::start(&origin, "memory.size = '4MiB'").await;
     flood(&node, "/early", 500).await;
-    let resident = resident_bytes(&node);
+    let resident = node.resident_memory();
     flood(&node, "/late", 2500).await;
     let within = async || (BUDGET / 4.0..=BUDGET).contains(&node.metric("seawall_memory_bytes").await);
     eventually("memory is used, and within its budget", within).await;
-    let growth = resident_bytes(&node).saturating_sub(resident);
+    let growth = node.resident_memory().saturating_sub(resident);
     assert!(growth < 40 << 20, "the process grew by {growth} bytes");
 }
 
@@ -83,13 +84,13 @@ async fn clients_that_stop_reading_do_not_each_hold_a_whole_body() {
     let large = bytes::Bytes::from(vec![7; 8 << 20]);
     let origin = Origin::answering(move |_| Reply::ok(large.clone())).await;
     let node = Node::start(&origin, "memory.size = '16MiB'").await;
-    let (resident, mut stalled) = (resident_bytes(&node), Vec::new());
+    let (resident, mut stalled) = (node.resident_memory(), Vec::new());
     for index in 0..40 {
         stalled.push(node.get(&format!("/{index}")).open().await.unwrap());
         // Time for the fill to end, which is when it might give back its room too early.
         sleep_ms(50).await;
     }
-    let growth = resident_bytes(&node).saturating_sub(resident);
+    let growth = node.resident_memory().saturating_sub(resident);
     assert!(growth < 200 << 20, "grew by {} MiB", growth >> 20);
     assert_eq!(stalled.pop().unwrap().finish().await.unwrap().body.len(), 8 << 20);
 }
@@ -98,9 +99,4 @@ async fn flood(node: &Node, prefix: &str, urls: usize) {
     for first in (0..urls).step_by(25) {
         Crowd::of(25, |index| node.get(&format!("{prefix}/{}", first + index))).replies().await;
     }
-}
-
-fn resident_bytes(node: &Node) -> usize {
-    let ps = std::process::Command::new("ps").args(["-o", "rss=", "-p", &node.id().to_string()]).output().unwrap();
-    String::from_utf8(ps.stdout).unwrap().trim().parse::<usize>().unwrap() * 1024
 }

@@ -47,19 +47,13 @@ async fn sample(trial: &Trial) -> Vec<(String, f64)> {
         assert!(tasks > 0.0, "the node reports no tasks");
         values.push((format!("node {index} tasks"), tasks));
         values.push((format!("node {index} descriptors"), descriptors(node)));
-        values.push((format!("node {index} resident MiB"), resident_mebibytes(node)));
+        values.push((format!("node {index} resident MiB"), (node.resident_memory() >> 20) as f64));
     }
     values
 }
 
 fn descriptors(node: &Node) -> f64 {
     fs::read_dir(format!("/proc/{}/fd", node.id())).unwrap().count() as f64
-}
-
-fn resident_mebibytes(node: &Node) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", node.id())).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-    line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
 }
 
 fn quarters(values: &[f64]) -> [f64; 4] {

@@ -5,11 +5,11 @@
 mod bodies;
 mod crowds;
 mod lists;
+mod million;
 
 use bytes::Bytes;
 
 use crate::support::*;
-use crate::transport::peak_memory;
 use crate::transport::wire::Wire;
 
 /// A node under pressure, and a client that has no part in it.
@@ -29,7 +29,7 @@ impl Pressed {
         .await;
         let node = Node::start(&origin, toml).await;
         node.get("/bystander").await;
-        Self { peak_at_rest: peak_memory(&node), origin, node }
+        Self { peak_at_rest: node.peak_memory(), origin, node }
     }
 
     async fn assert_serves_hits(&self) {
@@ -42,7 +42,7 @@ impl Pressed {
     }
 
     fn assert_grew_less_than(&self, mebibytes: usize) {
-        let growth = (peak_memory(&self.node) - self.peak_at_rest) / MIB;
+        let growth = (self.node.peak_memory() - self.peak_at_rest) / MIB;
         println!("the node's peak memory grew by {growth} MiB, of {mebibytes} allowed");
         assert!(growth < mebibytes);
     }

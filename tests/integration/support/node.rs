@@ -127,6 +127,15 @@ impl Node {
         self.child.id()
     }
 
+    /// In bytes. Only Linux tells.
+    pub fn resident_memory(&self) -> usize {
+        self.memory("VmRSS:")
+    }
+
+    pub fn peak_memory(&self) -> usize {
+        self.memory("VmHWM:")
+    }
+
     pub fn signal(&self, signal: Signal) {
         nix::sys::signal::kill(Pid::from_raw(self.id().try_into().unwrap()), signal).unwrap();
     }
@@ -161,6 +170,12 @@ impl Node {
     pub async fn restart(&mut self) {
         self.stop().await;
         *self = Self::launch(self.setup.clone()).await;
+    }
+
+    fn memory(&self, field: &str) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        line.trim_end_matches("kB").trim().parse::<usize>().unwrap() * 1024
     }
 
     fn is_over(&mut self) -> bool {

@@ -10,8 +10,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_tungstenite::tungstenite::Message;
 
+use super::UNCACHED;
 use super::wire::{Puppet, Wire};
-use super::{UNCACHED, peak_memory};
 use crate::support::*;
 
 /// Every time-out that could cut a silent stream is a second or less, and one call fills the cap.
@@ -142,7 +142,7 @@ async fn a_4_gb_reply_and_a_1_gb_upload_pass_in_bounded_memory() {
     const REPLY: usize = 4097 * MIB;
     const UPLOAD: usize = 1024 * MIB;
     let (origin, node) = Puppet::behind("").await;
-    let before = peak_memory(&node);
+    let before = node.peak_memory();
 
     let mut client = Wire::asking(&node, "GET /big", "").await;
     let mut served = origin.called().await;
@@ -158,7 +158,7 @@ async fn a_4_gb_reply_and_a_1_gb_upload_pass_in_bounded_memory() {
     };
     tokio::join!(pour(&mut client, UPLOAD), receive);
     assert_eq!(client.status().await, 200);
-    let grown = peak_memory(&node) - before;
+    let grown = node.peak_memory() - before;
     assert!(grown < 64 * MIB, "grew by {grown} bytes");
 }
 
