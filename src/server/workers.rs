@@ -30,11 +30,6 @@ impl Workers {
         Ok(workers)
     }
 
-    /// One worker: the caller's runtime.
-    pub fn current() -> Self {
-        Self { handles: vec![Handle::current()], _stop: CancellationToken::new().drop_guard() }
-    }
-
     pub fn handles(&self) -> &[Handle] {
         &self.handles
     }

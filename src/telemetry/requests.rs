@@ -84,10 +84,6 @@ impl Totals {
         self.0[outcome as usize].tiers.iter().sum()
     }
 
-    pub fn count_from(&self, outcome: Outcome, tier: Tier) -> u64 {
-        self.0[outcome as usize].tiers[tier as usize]
-    }
-
     /// Requests between each of `LATENCY_BOUNDS` and the one before, and last those beyond them all.
     pub fn latency(&self, outcome: Outcome) -> [u64; BUCKETS] {
         self.0[outcome as usize].buckets

@@ -23,6 +23,7 @@ use tokio::time::{Instant, sleep};
 use self::progress::Tally;
 pub use self::progress::{Failure, Progress};
 use self::run::Client;
+pub use self::sitemap::Sitemap;
 pub use self::urls::read_urls;
 use crate::body::Body;
 use crate::config::{Headers, Source, WarmSettings};
@@ -192,12 +193,6 @@ impl Order {
             plan.headers = headers.collect::<Result<_, _>>().map_err(OrderError::Invalid)?;
         }
         if plan.has_sources() { Ok(plan) } else { Err(OrderError::Empty) }
-    }
-}
-
-impl OrderError {
-    pub fn is_busy(&self) -> bool {
-        matches!(self, Self::Busy)
     }
 }
 

@@ -1,0 +1,35 @@
+//! Makes headers, texts and routes of a fuzzer's bytes.
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use seawall::config::Config;
+use seawall::route::Routes;
+use seawall::telemetry::Metrics;
+
+/// One `name: value` a line. Lines that HTTP would not carry are left out.
+pub fn headers(input: &[u8]) -> HeaderMap {
+    let header = |line: &[u8]| {
+        let (name, value) = split(line, b':');
+        HeaderName::from_bytes(name).ok().zip(HeaderValue::from_bytes(value.trim_ascii()).ok())
+    };
+    input.split(|&byte| byte == b'\n').filter_map(header).collect()
+}
+
+pub fn with(headers: &HeaderMap, name: &'static str, value: &'static str) -> HeaderMap {
+    let mut more = headers.clone();
+    more.append(name, HeaderValue::from_static(value));
+    more
+}
+
+/// Before and after the first `separator`.
+pub fn split(input: &[u8], separator: u8) -> (&[u8], &[u8]) {
+    let mut sides = input.splitn(2, |&byte| byte == separator);
+    (sides.next().unwrap_or_default(), sides.next().unwrap_or_default())
+}
+
+pub fn routes(toml: &str) -> Routes {
+    Routes::new(&Config::parse(toml).unwrap(), &Metrics::new(1).unwrap()).unwrap()
+}
+
+pub fn texts(seeds: &[&str]) -> Vec<Vec<u8>> {
+    seeds.iter().map(|seed| seed.as_bytes().to_vec()).collect()
+}
