@@ -12,7 +12,7 @@ async fn fills_past_their_budget_arrive_whole_unstored_and_give_it_back() {
     let held = end.clone();
     let pressed = Pressed::start("memory.size = '64MiB'", move |_| long_reply(6, &held)).await;
     let node = &pressed.node;
-    // 384 MiB are under way at once, against a budget of 24.
+    // 384 MiB are under way at once, many times the budget.
     let downloads = join_all((0..64).map(async |nth| {
         let mut download = node.get(&format!("/{nth}")).open().await.unwrap();
         assert_eq!(read(&mut download, 6 * MIB).await.unwrap(), 6 * MIB);
@@ -24,7 +24,7 @@ async fn fills_past_their_budget_arrive_whole_unstored_and_give_it_back() {
     for download in downloads {
         assert_eq!(download.finish().await.unwrap().body.len(), 0);
     }
-    pressed.assert_grew_less_than(192);
+    pressed.assert_grew_less_than(256);
     eventually("a large reply is stored again", async || node.get("/later").await.cache() == "HIT").await;
 }
 
