@@ -7,7 +7,6 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 pub struct Head {
     /// For each header: the name's length (2 bytes), the value's (4), the name, the value.
     packed: Bytes,
-    count: usize,
 }
 
 impl Head {
@@ -15,15 +14,13 @@ impl Head {
     pub fn pack(headers: &HeaderMap, keep: impl Fn(&HeaderName) -> bool) -> Self {
         let kept = || headers.iter().filter(|(name, _)| keep(name));
         let mut packed = Vec::with_capacity(kept().map(|(name, value)| 6 + name.as_str().len() + value.len()).sum());
-        let mut count = 0;
         for (name, value) in kept() {
             packed.put_u16(name.as_str().len() as u16);
             packed.put_u32(value.len() as u32);
             packed.put_slice(name.as_ref());
             packed.put_slice(value.as_bytes());
-            count += 1;
         }
-        Self { packed: packed.into(), count }
+        Self { packed: packed.into() }
     }
 
     pub(super) fn read(packed: &[u8]) -> Option<Self> {
@@ -34,14 +31,13 @@ impl Head {
             HeaderName::from_bytes(name).ok().zip(HeaderValue::from_bytes(value).ok())?;
             count += 1;
         }
-        (count <= MAX_HEADERS).then(|| Self { packed: Bytes::copy_from_slice(packed), count })
+        (count <= MAX_HEADERS).then(|| Self { packed: Bytes::copy_from_slice(packed) })
     }
 
     /// With room for `extra` more.
     pub fn unpack(&self, extra: usize) -> HeaderMap {
-        let mut headers = HeaderMap::with_capacity(self.count + extra);
-        let mut rest = &self.packed[..];
-        while let Some((name, value)) = next_line(&mut rest) {
+        let mut headers = HeaderMap::with_capacity(self.lines().count() + extra);
+        for (name, value) in self.lines() {
             let value = HeaderValue::from_maybe_shared(self.packed.slice_ref(value));
             if let (Ok(name), Ok(value)) = (HeaderName::from_bytes(name), value) {
                 headers.append(name, value);
@@ -51,18 +47,21 @@ impl Head {
     }
 
     pub fn get(&self, wanted: &HeaderName) -> Option<&[u8]> {
-        let mut rest = &self.packed[..];
-        let mut lines = std::iter::from_fn(|| next_line(&mut rest));
-        lines.find(|(name, _)| *name == wanted.as_str().as_bytes()).map(|(_, value)| value)
+        self.lines().find(|(name, _)| *name == wanted.as_str().as_bytes()).map(|(_, value)| value)
     }
 
     /// A copy that shares no reference count with this one.
     pub fn detached(&self) -> Self {
-        Self { packed: Bytes::copy_from_slice(&self.packed), count: self.count }
+        Self { packed: Bytes::copy_from_slice(&self.packed) }
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
         &self.packed
+    }
+
+    fn lines(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let mut rest = &self.packed[..];
+        std::iter::from_fn(move || next_line(&mut rest))
     }
 }
 

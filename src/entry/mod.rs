@@ -25,7 +25,7 @@ pub struct Entry {
     pub body: Bytes,
     pub pace: Pace,
     /// Lets an inspection find a URL's variants. The URL itself is not kept.
-    url_hash: u64,
+    url_hash: u32,
     /// The ledger's head when `standing` was last worked out.
     stamp: AtomicU64,
     standing: AtomicU8,
@@ -134,8 +134,11 @@ impl About {
     }
 }
 
-fn url_hash(url: &Url) -> u64 {
-    FixedState::default().hash_one((&url.host, &url.target))
+fn url_hash(url: &Url) -> u32 {
+    FixedState::default().hash_one((&url.host, &url.target)) as u32
 }
+
+// With its `Arc`'s counts, one byte more would put every entry in the allocator's next size class.
+const _: () = assert!(size_of::<Entry>() <= 208);
 
 const STANDINGS: [Standing; 4] = [Standing::Clear, Standing::Doubted, Standing::SoftPurged, Standing::Purged];

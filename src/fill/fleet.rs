@@ -21,7 +21,8 @@ impl Fill {
             outcome = Box::pin(self.fetch(true)) => outcome,
             never = lease.keep_alive() => match never {},
         };
-        drop(self);
+        // The fill lives on meanwhile, so that the body's copy on its way to Redis stays charged to the budget.
+        self.pilot.close();
         Box::pin(lease.release(outcome)).await;
     }
 

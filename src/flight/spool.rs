@@ -47,7 +47,10 @@ struct Place {
 }
 
 /// The bytes that all the fills of a node may hold at once.
-pub struct Budget(AtomicUsize);
+pub struct Budget {
+    limit: usize,
+    used: AtomicUsize,
+}
 
 /// Dropping it before `finish` aborts every reader's transfer.
 pub struct Writer {
@@ -82,7 +85,7 @@ impl Spool {
 
 impl Budget {
     pub fn new(bytes: usize) -> Arc<Self> {
-        Arc::new(Self(bytes.into()))
+        Arc::new(Self { limit: bytes, used: 0.into() })
     }
 }
 
@@ -118,11 +121,13 @@ impl Writer {
     /// Whether the node has room to keep one more chunk of this size.
     pub fn afford(&mut self, size: usize) -> bool {
         let cost = size + CHUNK_OVERHEAD;
-        let paid =
-            self.spool.budget.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(cost));
+        let Budget { limit, used } = &*self.spool.budget;
+        // A fill that has the budget to itself may pass it, or a large `max_object_size` could never be reached.
+        let charge = |used| (used + cost <= *limit || used == self.charged).then_some(used + cost);
+        let paid = used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, charge);
         self.charged += if paid.is_ok() { cost } else { 0 };
-        // A body no larger than the window costs as much if it is not kept.
-        paid.is_ok() || self.spool.state.lock().held() + cost <= WINDOW
+        // Passing a small body on would take about as much room as keeping it.
+        paid.is_ok() || self.spool.state.lock().held() + cost <= ALWAYS_KEPT
     }
 
     /// Stops keeping what every reader has had.
@@ -168,7 +173,7 @@ impl Writer {
 
     fn refund(&mut self, bytes: usize) {
         self.charged -= bytes;
-        self.spool.budget.0.fetch_add(bytes, Ordering::Relaxed);
+        self.spool.budget.used.fetch_sub(bytes, Ordering::Relaxed);
     }
 }
 
@@ -184,7 +189,7 @@ impl Drop for Writer {
 
 impl Drop for Spool {
     fn drop(&mut self) {
-        self.budget.0.fetch_add(*self.still_charged.get_mut(), Ordering::Relaxed);
+        self.budget.used.fetch_sub(*self.still_charged.get_mut(), Ordering::Relaxed);
     }
 }
 
@@ -248,7 +253,8 @@ impl Drop for Reader {
     }
 }
 
-const WINDOW: usize = 256 << 10;
+const ALWAYS_KEPT: usize = 256 << 10;
+const WINDOW: usize = 64 << 10;
 const SMALL_CHUNK: usize = 4096;
 const CHUNK_OVERHEAD: usize = 64;
 /// How long a client that reads nothing may hold back others, in a body too large to keep.

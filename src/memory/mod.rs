@@ -1,9 +1,10 @@
 //! The memory tier, and the only user of moka.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
 use bytes::Bytes;
+use crossbeam_utils::CachePadded;
 use foldhash::fast::RandomState;
 use moka::sync::Cache;
 
@@ -17,6 +18,10 @@ pub struct Memory {
     real: Cache<Key, Slot, RandomState>,
     /// Negative entries and markers, apart so that a flood of unknown ids evicts nothing real.
     small: Cache<Key, Slot, RandomState>,
+    /// Bytes ever put in.
+    written: AtomicU64,
+    bytes_per_turn: u64,
+    turn: CachePadded<AtomicU64>,
 }
 
 #[derive(Clone)]
@@ -44,7 +49,13 @@ impl Memory {
                 .build_with_hasher(RandomState::default())
         };
         let small = size / SMALL_SHARE;
-        Self { real: cache(size - small), small: cache(small) }
+        Self {
+            real: cache(size - small),
+            small: cache(small),
+            written: 0.into(),
+            bytes_per_turn: (size / TURNS).max(1),
+            turn: CachePadded::default(),
+        }
     }
 
     pub fn get(&self, key: &Key) -> Option<Slot> {
@@ -58,8 +69,23 @@ impl Memory {
 
     pub fn put(&self, key: Key, slot: Slot) {
         let (home, other) = if slot.is_small() { (&self.small, &self.real) } else { (&self.real, &self.small) };
+        let weight = u64::from(slot.weight());
         home.insert(key, slot);
         other.invalidate(&key);
+        let before = self.written.fetch_add(weight, Ordering::Relaxed);
+        let has_passed = |step| (before + weight) / step != before / step;
+        if has_passed(self.bytes_per_turn) {
+            self.turn.fetch_add(1, Ordering::Relaxed);
+        }
+        // Left to itself, moka evicts only after 64 writes, however large they are.
+        if has_passed(EVICT_EVERY) {
+            home.run_pending_tasks();
+        }
+    }
+
+    /// Changes long before new entries could push out one that was just read.
+    pub fn turn(&self) -> u64 {
+        self.turn.load(Ordering::Relaxed)
     }
 
     pub fn remove(&self, key: &Key) {
@@ -143,6 +169,8 @@ impl<T> Until<T> {
 
 /// Negative entries and markers get one part in this many.
 const SMALL_SHARE: u64 = 32;
+const TURNS: u64 = 16;
+const EVICT_EVERY: u64 = 1 << 20;
 /// What moka's and our own bookkeeping take for each entry.
 const OVERHEAD: usize = 560;
 const KEPT_FOR_VALIDATORS: Millis = 10 * 60 * 1000;

@@ -7,7 +7,7 @@ use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 use super::dial::Stream;
 
@@ -35,7 +35,7 @@ impl HearOut {
 impl AsyncRead for HearOut {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let room = buffer.remaining();
-        let read = ready!(Pin::new(&mut self.stream).poll_read(cx, buffer));
+        let read = ready!(Pin::new(&mut (&mut self.stream).take(LONGEST_READ)).poll_read(cx, buffer));
         if buffer.remaining() == room {
             self.read_all = true;
             self.failed_writer.take().into_iter().for_each(Waker::wake);
@@ -75,3 +75,6 @@ impl AsyncWrite for HearOut {
         Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }
+
+/// hyper doubles its buffer after each read that fills it, up to 400 KiB for every connection. This stops it at 64.
+const LONGEST_READ: u64 = 63 << 10;

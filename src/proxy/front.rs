@@ -37,6 +37,8 @@ struct Place {
 struct Kept {
     material: Box<[u8]>,
     until: Millis,
+    /// Memory's turn when it was made. Reads from here are hidden from moka, which must not evict the key for that.
+    turn: u64,
     ready: Ready,
 }
 
@@ -64,13 +66,13 @@ impl Default for Front {
 }
 
 impl Front {
-    pub fn find(&self, material: &[u8], now: Millis) -> Option<&Ready> {
+    pub fn find(&self, material: &[u8], now: Millis, turn: u64) -> Option<&Ready> {
         let kept = self.places[self.hasher.hash_one(material) as usize % PLACES].kept.as_deref()?;
-        (now < kept.until && *kept.material == *material).then_some(&kept.ready)
+        (now < kept.until && turn == kept.turn && *kept.material == *material).then_some(&kept.ready)
     }
 
     /// Notes what memory had for a request that `find` did not serve.
-    pub fn offer(&mut self, material: &[u8], slot: &Slot, now: Millis) {
+    pub fn offer(&mut self, material: &[u8], slot: &Slot, now: Millis, turn: u64) {
         let hash = self.hasher.hash_one(material);
         let place = &mut self.places[hash as usize % PLACES];
         place.streak = if place.hash == hash { place.streak + 1 } else { 1 };
@@ -90,7 +92,8 @@ impl Front {
             }
             Slot::Variants(_) | Slot::Rendition(_) => return,
         };
-        self.places[hash as usize % PLACES].kept = Some(Box::new(Kept { material: material.into(), until, ready }));
+        self.places[hash as usize % PLACES].kept =
+            Some(Box::new(Kept { material: material.into(), until, turn, ready }));
     }
 
     /// The whole stored reply.

@@ -40,7 +40,11 @@ pub struct Found {
 impl Read<'_, '_> {
     /// This worker's ready-made reply, or its note that replies here are unshareable.
     pub fn in_front(&self, material: &[u8]) -> Option<Result<Served, Reason>> {
-        match self.setup.services.front(self.client.worker).find(material, self.now)? {
+        match self.setup.services.front(self.client.worker).find(
+            material,
+            self.now,
+            self.setup.cache().memory.turn(),
+        )? {
             Ready::Unshareable(reason) => Some(Err(reason.clone())),
             Ready::Hit(hit) => {
                 let ledger = &self.setup.cache().invalidator.ledger;
@@ -55,7 +59,12 @@ impl Read<'_, '_> {
 
     pub fn offer_to_front(&self, material: &[u8], slot: Option<&Slot>) {
         if let Some(slot) = slot {
-            self.setup.services.front(self.client.worker).offer(material, slot, self.now);
+            self.setup.services.front(self.client.worker).offer(
+                material,
+                slot,
+                self.now,
+                self.setup.cache().memory.turn(),
+            );
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crossbeam_utils::CachePadded;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::front::Front;
@@ -36,12 +37,8 @@ pub struct Services {
     pub(super) renditions: Arc<Renditions>,
     /// Our name in `Via`.
     pub(super) pseudonym: String,
-    fronts: Box<[Padded<Mutex<Front>>]>,
+    fronts: Box<[CachePadded<Mutex<Front>>]>,
 }
-
-#[derive(Default)]
-#[repr(align(128))]
-struct Padded<T>(T);
 
 impl Services {
     pub fn new(config: &Config, cache: Arc<Cache>, fleet: Option<Once>, workers: usize) -> Self {
@@ -60,18 +57,18 @@ impl Services {
             fleet,
             renditions: Renditions::new(cache.clone(), workers),
             pseudonym: format!("seawall-{:08x}", Digest::of(name.as_bytes()).number() as u32),
-            fronts: (0..workers).map(|_| Padded::default()).collect(),
+            fronts: (0..workers).map(|_| CachePadded::default()).collect(),
             cache,
         }
     }
 
     pub fn sweep_fronts(&self) {
-        self.fronts.iter().for_each(|front| front.0.lock().sweep(self.cache.clock.now()));
+        self.fronts.iter().for_each(|front| front.lock().sweep(self.cache.clock.now()));
     }
 
     /// Only `sweep_fronts` ever takes the lock from its worker.
     pub(super) fn front(&self, worker: usize) -> MutexGuard<'_, Front> {
-        self.fronts[worker].0.lock()
+        self.fronts[worker].lock()
     }
 }
 

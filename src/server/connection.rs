@@ -82,7 +82,10 @@ async fn serve_http1<S: Stream, H: Handler>(
 ) -> io::Result<()> {
     let activity = service.activity.clone();
     let socket = TokioIo::new(Socket { stream, activity: activity.clone(), http1: true });
-    let mut connection = http1::Builder::new().max_header_size(MAX_HEAD_BYTES).serve_connection(socket, service);
+    let mut connection = http1::Builder::new()
+        .max_header_size(MAX_HEAD_BYTES)
+        .max_buf_size(MOST_BUFFERED)
+        .serve_connection(socket, service);
     let outcome = run(&mut connection, &activity, http1::Connection::graceful_shutdown).await;
     let http1::Parts { io, read_buf, service, .. } = connection.into_parts();
     let mut socket = io.into_inner();
@@ -166,5 +169,7 @@ async fn linger<S: Stream>(stream: &mut S) -> io::Result<()> {
     timeout(LINGER, discard).await?
 }
 
+/// Each way, for one HTTP/1 connection.
+const MOST_BUFFERED: usize = MAX_HEAD_BYTES + 8192;
 const LINGER: Duration = Duration::from_secs(30);
 const LINGER_GAP: Duration = Duration::from_secs(2);
