@@ -127,7 +127,9 @@ impl Writer {
         let paid = used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, charge);
         self.charged += if paid.is_ok() { cost } else { 0 };
         // Passing a small body on would take about as much room as keeping it.
-        paid.is_ok() || self.spool.state.lock().held() + cost <= ALWAYS_KEPT
+        let is_small =
+            || (self.spool.state.lock().held() + cost).max(self.spool.length.unwrap_or(0) as usize) <= ALWAYS_KEPT;
+        paid.is_ok() || is_small()
     }
 
     /// Stops keeping what every reader has had.
