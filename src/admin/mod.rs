@@ -19,7 +19,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use self::reply::{Problem, Reply, json, typed};
-use crate::body::Body;
+use crate::body::{Body, TEXT};
 use crate::proxy::Proxy;
 use crate::server::{Answer, Handler, Peer};
 use crate::warm::{OrderError, Warmer};
@@ -104,7 +104,7 @@ impl Admin {
     }
 
     fn answer_anyone(&self, path: &str) -> Option<Response<Body>> {
-        let text = |status, text: &str| typed(status, "text/plain; charset=utf-8", format!("{text}\n"));
+        let text = |status, text: &str| typed(status, TEXT, format!("{text}\n"));
         Some(match path {
             "/healthz" => text(StatusCode::OK, "ok"),
             "/readyz" => match self.why_not_ready() {

@@ -2,13 +2,11 @@
 
 use std::fmt::Display;
 
-use http::header::{
-    ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
-};
+use http::header::{ALLOW, CONTENT_SECURITY_POLICY, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, StatusCode};
 use serde::Serialize;
 
-use crate::body::Body;
+use crate::body::{Body, TEXT, own_reply};
 
 pub type Reply = Result<Response<Body>, Problem>;
 
@@ -46,19 +44,13 @@ impl Problem {
 pub fn json(status: StatusCode, value: &impl Serialize) -> Response<Body> {
     match serde_json::to_string(value) {
         Ok(text) => typed(status, "application/json", text + "\n"),
-        Err(error) => typed(StatusCode::INTERNAL_SERVER_ERROR, "text/plain", error.to_string()),
+        Err(error) => typed(StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string()),
     }
 }
 
 pub fn typed(status: StatusCode, kind: &'static str, body: impl Into<bytes::Bytes>) -> Response<Body> {
-    let mut reply = Response::new(Body::whole(body));
-    *reply.status_mut() = status;
-    let always = [
-        (CONTENT_TYPE, kind),
-        (CACHE_CONTROL, "no-store"),
-        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (CONTENT_SECURITY_POLICY, POLICY),
-    ];
+    let mut reply = own_reply(status, kind, body);
+    let always = [(X_CONTENT_TYPE_OPTIONS, "nosniff"), (CONTENT_SECURITY_POLICY, POLICY)];
     let challenge = (status == StatusCode::UNAUTHORIZED).then_some((WWW_AUTHENTICATE, "Bearer realm=\"seawall\""));
     let headers = always.into_iter().chain(challenge);
     reply.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));

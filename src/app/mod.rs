@@ -7,6 +7,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -15,6 +16,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use self::check::check_startable;
 pub use self::check::{check, warnings};
 use crate::admin::Admin;
+use crate::body::text_reply;
 use crate::clock::Clock;
 use crate::config::{Config, RedisSettings, ServerSettings};
 use crate::fill::Cache;
@@ -216,13 +218,7 @@ fn fetch_through(proxy: &Arc<Proxy>, workers: &Workers) -> Fetch {
     Arc::new(move |request| {
         let (proxy, worker) = (proxy.clone(), fastrand::usize(..runtimes.len()));
         let reply = runtimes[worker].spawn(async move { proxy.fetch(request, worker).await });
-        Box::pin(async move {
-            reply.await.unwrap_or_else(|_| {
-                let mut stopping = http::Response::new(crate::body::Body::empty());
-                *stopping.status_mut() = http::StatusCode::SERVICE_UNAVAILABLE;
-                stopping
-            })
-        })
+        Box::pin(async { reply.await.unwrap_or_else(|_| text_reply(StatusCode::SERVICE_UNAVAILABLE, "Stopping")) })
     })
 }
 

@@ -1,6 +1,7 @@
 //! The one body type that requests and replies carry.
 
 mod hop;
+mod own;
 mod stall;
 mod tether;
 
@@ -15,6 +16,7 @@ use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 
 pub use self::hop::{has_token, is_hop_by_hop, strip_hop_by_hop, tokens};
+pub use self::own::{TEXT, own_reply, text_reply};
 pub use self::stall::{StallTimer, Stalled};
 pub use self::tether::{Tether, logs_in_connection};
 

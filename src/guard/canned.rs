@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use serde::de::IgnoredAny;
 
 use super::list;
-use crate::body::Body;
+use crate::body::{Body, TEXT};
 use crate::config::ReplySettings;
 
 #[derive(Debug)]
@@ -83,5 +83,4 @@ fn kind_of_text(body: &[u8]) -> &'static str {
 
 const JSON: &str = "application/json";
 const HTML: &str = "text/html; charset=utf-8";
-const TEXT: &str = "text/plain; charset=utf-8";
 const LARGEST: usize = 8 << 20;

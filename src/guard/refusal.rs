@@ -9,7 +9,7 @@ use prometheus::IntCounter;
 
 use super::canned::Canned;
 use super::degrade;
-use crate::body::Body;
+use crate::body::{Body, text_reply};
 use crate::telemetry::Metrics;
 
 #[derive(Clone, Debug)]
@@ -30,7 +30,7 @@ impl Refusal {
             Cause::RateLimit(wait) => (StatusCode::TOO_MANY_REQUESTS, "Too many requests", wait),
             Cause::Degraded => (StatusCode::SERVICE_UNAVAILABLE, "Too busy: try again shortly", degrade::WINDOW),
         };
-        let mut reply = Canned::text(status, line).reply();
+        let mut reply = text_reply(status, line);
         reply.headers_mut().insert(RETRY_AFTER, (wait.as_secs_f64().ceil() as u64).max(1).into());
         reply
     }

@@ -1,10 +1,10 @@
 //! What each reply says of how it was answered: `Cache-Status` (RFC 9211) and `X-Cache`.
 
-use http::header::{CACHE_CONTROL, CACHE_STATUS, CONTENT_TYPE};
+use http::header::CACHE_STATUS;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use smallvec::SmallVec;
 
-use crate::body::Body;
+use crate::body::{Body, text_reply};
 use crate::telemetry::{Outcome, Tier};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,11 +56,7 @@ impl Label {
 
     /// A reply of Seawall's own.
     pub fn on_text(self, status: StatusCode, text: &str) -> Served {
-        let mut reply = Response::new(Body::whole(format!("{text}\n")));
-        *reply.status_mut() = status;
-        reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-        reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        Self { tier: Tier::Proxy, ..self }.on(reply)
+        Self { tier: Tier::Proxy, ..self }.on(text_reply(status, text))
     }
 
     pub fn write(&self, headers: &mut HeaderMap, cache_status: HeaderValue) {

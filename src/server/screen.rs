@@ -2,16 +2,16 @@
 
 use std::net::Ipv6Addr;
 
-use http::header::{
-    ALLOW, AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, HOST, TE, TRANSFER_ENCODING, UPGRADE,
-};
+use http::header::{ALLOW, AUTHORIZATION, CONNECTION, CONTENT_LENGTH, COOKIE, HOST, TE, TRANSFER_ENCODING, UPGRADE};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version};
 use hyper::upgrade::OnUpgrade;
 
 use super::activity::Activity;
 use super::limits::{MAX_HEADERS, MAX_URL_BYTES};
-use crate::body::{Body, Tether, begins_with, has_token, is_hop_by_hop, logs_in_connection, strip_hop_by_hop, tokens};
+use crate::body::{
+    Body, Tether, begins_with, has_token, is_hop_by_hop, logs_in_connection, strip_hop_by_hop, text_reply, tokens,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
@@ -64,10 +64,8 @@ impl Flaw {
 
     pub fn reply(self, version: Version) -> Response<Body> {
         let (status, _, text) = self.describe();
-        let mut reply = Response::new(Body::whole(text));
-        *reply.status_mut() = status;
+        let mut reply = text_reply(status, text);
         let headers = reply.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
         if self == Self::Connect {
             headers.insert(ALLOW, HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"));
         }
@@ -80,12 +78,12 @@ impl Flaw {
     fn describe(self) -> (StatusCode, &'static str, &'static str) {
         use StatusCode as S;
         match self {
-            Self::Host => (S::BAD_REQUEST, "host", "The request must name exactly one valid host.\n"),
-            Self::Target => (S::BAD_REQUEST, "target", "The request's target must be a path or an HTTP URL.\n"),
-            Self::Framing => (S::BAD_REQUEST, "framing", "A body needs one Content-Length, or chunks alone.\n"),
-            Self::UrlTooLong => (S::URI_TOO_LONG, "url-length", "The URL is too long.\n"),
-            Self::TooManyHeaders => (S::REQUEST_HEADER_FIELDS_TOO_LARGE, "head-size", "There are too many headers.\n"),
-            Self::Connect => (S::METHOD_NOT_ALLOWED, "connect", "This is not a forward proxy.\n"),
+            Self::Host => (S::BAD_REQUEST, "host", "The request must name exactly one valid host."),
+            Self::Target => (S::BAD_REQUEST, "target", "The request's target must be a path or an HTTP URL."),
+            Self::Framing => (S::BAD_REQUEST, "framing", "A body needs one Content-Length, or chunks alone."),
+            Self::UrlTooLong => (S::URI_TOO_LONG, "url-length", "The URL is too long."),
+            Self::TooManyHeaders => (S::REQUEST_HEADER_FIELDS_TOO_LARGE, "head-size", "There are too many headers."),
+            Self::Connect => (S::METHOD_NOT_ALLOWED, "connect", "This is not a forward proxy."),
         }
     }
 }
