@@ -227,6 +227,6 @@ fn keep<T: Clone + PartialEq>(name: &'static str, wanted: &mut T, running: &T) -
     (std::mem::replace(wanted, running.clone()) != *running).then_some(name)
 }
 
-const LEAST_FILL_BUDGET: u64 = 16 << 20;
+const LEAST_FILL_BUDGET: u64 = 8 << 20;
 const REDIS_PATIENCE: Duration = Duration::from_secs(1);
 const LAST_WORDS: Duration = Duration::from_secs(1);
