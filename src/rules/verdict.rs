@@ -207,7 +207,7 @@ const HEALTH_NAMES: &[&str] = &[
 const LONGEST_MISHAP: Millis = 10_000;
 
 /// Partial replies, and those about one caller or one attempt rather than the page.
-const NEVER_STORED: [u16; 14] = [206, 304, 401, 403, 407, 408, 412, 413, 416, 421, 425, 429, 431, 511];
+const NEVER_STORED: [u16; 15] = [206, 304, 401, 403, 407, 408, 412, 413, 416, 421, 425, 428, 429, 431, 511];
 
 #[cfg(test)]
 mod tests {

@@ -45,6 +45,7 @@ async fn the_origins_lifetime_comes_first_and_ttl_only_fills_in() {
         (200, &[("expires", "Thu, 01 Jan 1970 00:00:00 GMT")], 0),
         (206, &[("content-range", "bytes 0-1/9"), ("cache-control", "max-age=200")], 0),
         (304, &[("cache-control", "max-age=200")], 0),
+        (428, &[("cache-control", "max-age=200")], 0),
     ];
     let origin =
         Origin::answering(|call| Reply::status(CASES[row(&call)].0).headers(CASES[row(&call)].1).body("ok")).await;
