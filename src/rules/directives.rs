@@ -93,7 +93,7 @@ impl Directives {
                 BareItem::Integer(seconds) => {
                     directives.set(name.as_bytes(), i64::from(*seconds).clamp(0, MAX_SECONDS) * 1000);
                 }
-                _ if name.ends_with("age") => return None,
+                _ if matches!(name, "max-age" | "s-maxage") => return None,
                 BareItem::Boolean(false) => {}
                 _ => directives.set(name.as_bytes(), 0),
             }

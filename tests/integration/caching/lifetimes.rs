@@ -31,6 +31,7 @@ async fn the_origins_lifetime_comes_first_and_ttl_only_fills_in() {
         (200, &[("cache-control", "no-cache"), ("cdn-cache-control", "max-age=400")], 400),
         (200, &[("cache-control", "max-age=200"), ("cdn-cache-control", "no-store")], 0),
         (200, &[("cache-control", "max-age=200"), ("cdn-cache-control", "private")], 0),
+        (200, &[("cache-control", "max-age=200"), ("cdn-cache-control", "no-store, stage=live")], 0),
         (200, &[("cache-control", "max-age=200"), ("cdn-cache-control", "max-age=400, &&")], 200),
         (200, &[("cache-control", "max-age=200"), ("expires", "0")], 200),
         (200, &[("cache-control", "max-age=300"), ("age", "100")], 200),
