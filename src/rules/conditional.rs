@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use http::header::{ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE, LAST_MODIFIED, RANGE};
+use http::header::{DATE, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE, LAST_MODIFIED, RANGE};
 use http::{HeaderMap, HeaderValue};
 use http_range_header::RangeUnsatisfiableError;
 
@@ -44,8 +44,12 @@ pub fn portion(request: &HeaderMap, reply: &HeaderMap, length: usize) -> Portion
 }
 
 fn is_strong_match(validator: &HeaderValue, reply: &HeaderMap) -> bool {
-    let name = if validator.as_bytes().starts_with(b"\"") { ETAG } else { LAST_MODIFIED };
-    reply.get(name) == Some(validator)
+    if validator.as_bytes().starts_with(b"\"") {
+        return reply.get(ETAG) == Some(validator);
+    }
+    // Two versions may share a second, so a date counts only if the reply is from a later one (RFC 9110, 8.8.2.2).
+    reply.get(LAST_MODIFIED) == Some(validator)
+        && date(reply, &LAST_MODIFIED).zip(date(reply, &DATE)).is_some_and(|(modified, sent)| modified < sent)
 }
 
 /// An entity tag as weak comparison sees it.
@@ -74,6 +78,14 @@ mod tests {
         assert!(!is_not_modified(&headers(&[("if-none-match", "\"x\""), ("if-modified-since", TUESDAY)]), &reply));
         assert!(is_not_modified(&headers(&[("if-modified-since", TUESDAY)]), &reply));
         assert!(!is_not_modified(&headers(&[("if-modified-since", MONDAY)]), &reply));
+    }
+
+    #[test]
+    fn a_date_from_the_replys_own_second_resumes_nothing() {
+        let request = headers(&[("range", "bytes=2-4"), ("if-range", MONDAY)]);
+        for (sent, expected) in [(MONDAY, Portion::Whole), (TUESDAY, Portion::Part(2..5))] {
+            assert_eq!(portion(&request, &headers(&[("last-modified", MONDAY), ("date", sent)]), 10), expected);
+        }
     }
 
     #[test]
