@@ -16,7 +16,9 @@ use crate::ledger::Standing;
 use crate::memory::{Slot, Until};
 use crate::origin::Priority;
 use crate::redis::entries::{Deposit, Ending};
-use crate::rules::{Encoding, Freshness, MAX_TAGS, Reason, Verdict, is_origin_trouble, take_tags, update_from_304};
+use crate::rules::{
+    Encoding, Freshness, MAX_TAGS, Reason, Verdict, is_origin_trouble, is_refuted_by_304, take_tags, update_from_304,
+};
 
 impl Fill {
     /// Returns what to tell the fleet. Only a fill `for_fleet` encodes its entry.
@@ -35,29 +37,32 @@ impl Fill {
         // Before the call, so that a purge during it beats this reply.
         let stamp = self.cache.invalidator.ledger.stamp();
         let is_clear = |held: &Entry| held.standing(&want.url, &self.cache.invalidator.ledger) == Standing::Clear;
-        let checked = self.held.clone().filter(|held| held.about.has_validator() && is_clear(held));
+        let mut checked = self.held.clone().filter(|held| held.about.has_validator() && is_clear(held));
         let asked = match &self.held {
             Some(held) if held.about.encoding == Encoding::Decodable => Coding::Gzip,
             _ => Accepts::of(&order.request.headers).to_ask(),
         };
-        let mut request = order.for_origin(asked);
-        for (validator, conditional) in [(ETAG, IF_NONE_MATCH), (LAST_MODIFIED, IF_MODIFIED_SINCE)] {
-            let value =
-                checked.as_ref().and_then(|held| HeaderValue::from_bytes(held.about.head.get(&validator)?).ok());
-            request.headers_mut().extend(value.map(|value| (conditional, value)));
-        }
-
         let priority = if self.purpose == Purpose::Refresh { Priority::Background } else { Priority::Read };
-        // Time spent waiting for another node counts, but always leaves this call a chance.
-        let timeout = self.deadline.saturating_duration_since(Instant::now()).max(want.route.timeout / 4);
-        let sent = self.cache.clock.now();
-        let mut reply = match want.origin.send(request, want.call(priority, timeout)).await {
-            Ok(reply) => reply,
-            Err(error) => {
-                if !self.rescue() {
-                    self.land(Landing::Failed(error));
+        // At most twice: after a 304 that does not confirm our copy, once more without its validators.
+        let (mut reply, sent) = loop {
+            let mut request = order.for_origin(asked);
+            for (validator, conditional) in [(ETAG, IF_NONE_MATCH), (LAST_MODIFIED, IF_MODIFIED_SINCE)] {
+                let value =
+                    checked.as_ref().and_then(|held| HeaderValue::from_bytes(held.about.head.get(&validator)?).ok());
+                request.headers_mut().extend(value.map(|value| (conditional, value)));
+            }
+            // Time spent waiting for another node counts, but always leaves this call a chance.
+            let timeout = self.deadline.saturating_duration_since(Instant::now()).max(want.route.timeout / 4);
+            let sent = self.cache.clock.now();
+            match want.origin.send(request, want.call(priority, timeout)).await {
+                Ok(reply) if checked.as_ref().is_some_and(|held| is_refuted(held, &reply)) => checked = None,
+                Ok(reply) => break (reply, sent),
+                Err(error) => {
+                    if !self.rescue() {
+                        self.land(Landing::Failed(error));
+                    }
+                    return Err(Ending::Failed);
                 }
-                return Err(Ending::Failed);
             }
         };
         let received = self.cache.clock.now();
@@ -110,6 +115,12 @@ impl Fill {
     pub(super) fn mark_unshareable(&self, reason: Reason) {
         self.cache.memory.put(self.key, Slot::Unshareable(Until::new(reason, self.cache.clock.now() + MARKER_LIFE)));
     }
+}
+
+fn is_refuted(held: &Entry, reply: &Response<Body>) -> bool {
+    let (head, encoding) = (&held.about.head, held.about.encoding);
+    reply.status() == StatusCode::NOT_MODIFIED
+        && is_refuted_by_304(head.get(&ETAG), head.get(&LAST_MODIFIED).is_some(), encoding, reply.headers())
 }
 
 /// The stored reply, as a 304 has updated it.

@@ -53,7 +53,7 @@ fn is_strong_match(validator: &HeaderValue, reply: &HeaderMap) -> bool {
 }
 
 /// An entity tag as weak comparison sees it.
-fn opaque(tag: &[u8]) -> &[u8] {
+pub(super) fn opaque(tag: &[u8]) -> &[u8] {
     tag.strip_prefix(b"W/").unwrap_or(tag)
 }
 

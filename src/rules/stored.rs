@@ -5,6 +5,7 @@ use http::{HeaderMap, HeaderName, StatusCode};
 use serde_json::Value;
 
 use super::Directives;
+use super::conditional::opaque;
 use crate::body::has_token;
 use crate::key::{Caller, Coding, list_items};
 
@@ -85,6 +86,15 @@ pub fn take_tags(headers: &mut HeaderMap, keep: bool) -> Vec<String> {
         }
     }
     tags
+}
+
+/// Whether a 304 shows that the stored reply cannot be renewed as it is (RFC 9111, section 4.3.4).
+pub fn is_refuted_by_304(etag: Option<&[u8]>, sent_date: bool, encoding: Encoding, update: &HeaderMap) -> bool {
+    let strong = update.get(ETAG).map(|new| new.as_bytes()).filter(|new| !new.starts_with(b"W/"));
+    // An origin that was sent no date has matched our tag, however it spells it now.
+    let is_another = sent_date && strong.is_some_and(|new| etag.map(opaque) != Some(new));
+    let is_transformed = matches!(encoding, Encoding::Compressible | Encoding::Decodable);
+    is_another || is_transformed && Directives::of_reply(update).no_transform
 }
 
 /// Lays a 304's headers over the stored ones, but for those that describe the stored bytes (RFC 9111, section 3.2).

@@ -41,6 +41,26 @@ async fn a_refresh_sends_the_entrys_validators_and_a_304_renews_it() {
 }
 
 #[tokio::test]
+async fn a_304_that_names_another_version_or_forbids_our_coding_renews_nothing() {
+    const UPDATES: &[(Headers, &str)] =
+        &[(&[("etag", "\"one\"")], "v1"), (&[("etag", "\"two\"")], "v3"), (&[("cache-control", "no-transform")], "v3")];
+    let origin = Origin::answering(|call| match call.header("if-modified-since").as_str() {
+        "" => call.versioned().cache_control("no-cache").headers(&[
+            ("content-type", "text/plain"),
+            ("etag", "\"one\""),
+            ("last-modified", "Tue, 02 Jan 2024 00:00:00 GMT"),
+        ]),
+        _ => Reply::status(304).headers(UPDATES[row(&call)].0),
+    })
+    .await;
+    let node = Node::start(&origin, "cache.compress = true").await;
+    for (row, (update, body)) in UPDATES.iter().enumerate() {
+        assert_eq!(node.get(&format!("/{row}")).await.text(), "v1");
+        assert_eq!(node.get(&format!("/{row}")).await.text(), *body, "{update:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_no_cache_reply_is_revalidated_for_every_request() {
     let origin = Origin::answering(|call| match call.header("if-none-match").as_str() {
         "" => call.versioned().cache_control("no-cache").header("etag", "\"one\""),
