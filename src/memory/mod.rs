@@ -8,7 +8,7 @@ use crossbeam_utils::CachePadded;
 use foldhash::fast::RandomState;
 use moka::sync::Cache;
 
-use crate::clock::Millis;
+use crate::clock::{FOREVER, Millis};
 use crate::entry::{Entry, Variants};
 use crate::key::{Key, Url};
 use crate::rules::Reason;
@@ -22,6 +22,8 @@ pub struct Memory {
     written: AtomicU64,
     bytes_per_turn: u64,
     turn: CachePadded<AtomicU64>,
+    /// Part of the key of each large slot that was put in lately.
+    lately_put: Box<[AtomicU64]>,
 }
 
 #[derive(Clone)]
@@ -55,6 +57,7 @@ impl Memory {
             written: 0.into(),
             bytes_per_turn: (size / TURNS).max(1),
             turn: CachePadded::default(),
+            lately_put: (0..LATELY_PUT).map(|_| AtomicU64::new(0)).collect(),
         }
     }
 
@@ -70,6 +73,9 @@ impl Memory {
     pub fn put(&self, key: Key, slot: Slot) {
         let (home, other) = if slot.is_small() { (&self.small, &self.real) } else { (&self.real, &self.small) };
         let weight = u64::from(slot.weight());
+        if !slot.is_small() && (LARGE..=self.bytes_per_turn).contains(&weight) && self.was_turned_away(&key) {
+            self.reserve(key);
+        }
         home.insert(key, slot);
         other.invalidate(&key);
         let before = self.written.fetch_add(weight, Ordering::Relaxed);
@@ -81,6 +87,20 @@ impl Memory {
         if has_passed(EVICT_EVERY) {
             home.run_pending_tasks();
         }
+    }
+
+    /// Notes the key, and returns whether it was put in a moment ago and is gone already.
+    fn was_turned_away(&self, key: &Key) -> bool {
+        let mark = key.number() as u64;
+        self.lately_put[mark as usize % LATELY_PUT].swap(mark, Ordering::Relaxed) == mark
+            && !self.real.contains_key(key)
+    }
+
+    /// moka admits a key only if it is read more than all that it evicts put together, and counts reads to 15, so
+    /// a large entry never gets in among small ones. A lapsed marker competes for it: replacing needs no admission.
+    fn reserve(&self, key: Key) {
+        self.real.insert(key, Slot::Unshareable(Until::new(Reason::TooLarge, -FOREVER)));
+        self.real.run_pending_tasks();
     }
 
     /// Changes long before new entries could push out one that was just read.
@@ -171,6 +191,34 @@ impl<T> Until<T> {
 const SMALL_SHARE: u64 = 32;
 const TURNS: u64 = 16;
 const EVICT_EVERY: u64 = 1 << 20;
+const LARGE: u64 = 4096;
+const LATELY_PUT: usize = 1024;
 /// What moka's and our own bookkeeping take for each entry.
 const OVERHEAD: usize = 560;
 const KEPT_FOR_VALIDATORS: Millis = 10 * 60 * 1000;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As a request does: look, and fill on a miss. Returns whether it was a hit.
+    fn read(memory: &Memory, name: u32, size: usize) -> bool {
+        let key = Key::of(&name.to_be_bytes());
+        let is_hit = matches!(memory.get(&key), Some(Slot::Rendition(_)));
+        if !is_hit {
+            memory.put(key, Slot::Rendition(Until::new(Some(vec![0u8; size].into()), FOREVER)));
+        }
+        memory.usage();
+        is_hit
+    }
+
+    #[test]
+    fn a_busy_large_entry_gets_into_a_memory_full_of_small_ones() {
+        let memory = Memory::new(2 << 20);
+        for name in (0..2500).chain(0..2500) {
+            read(&memory, name, 500);
+        }
+        assert!((0..30).any(|_| read(&memory, u32::MAX, 100_000)));
+        assert!(memory.usage().1 <= 2 << 20);
+    }
+}
