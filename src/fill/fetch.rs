@@ -37,7 +37,9 @@ impl Fill {
         // Before the call, so that a purge during it beats this reply.
         let stamp = self.cache.invalidator.ledger.stamp();
         let is_clear = |held: &Entry| held.standing(&want.url, &self.cache.invalidator.ledger) == Standing::Clear;
-        let mut checked = self.held.clone().filter(|held| held.about.has_validator() && is_clear(held));
+        // Each 304 may add headers and tags, so a head that has grown too large is fetched afresh.
+        let is_renewable = |held: &Entry| held.about.has_validator() && held.size() - held.body.len() < LARGEST_RENEWED;
+        let mut checked = self.held.clone().filter(|held| is_renewable(held) && is_clear(held));
         let asked = match &self.held {
             Some(held) if held.about.encoding == Encoding::Decodable => Coding::Gzip,
             _ => Accepts::of(&order.request.headers).to_ask(),
@@ -131,3 +133,5 @@ fn confirmed(held: &Entry, not_modified: &Response<Body>) -> Response<Body> {
     update_from_304(reply.headers_mut(), not_modified.headers());
     reply
 }
+
+const LARGEST_RENEWED: usize = 64 << 10;
