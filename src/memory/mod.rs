@@ -73,7 +73,7 @@ impl Memory {
     pub fn put(&self, key: Key, slot: Slot) {
         let (home, other) = if slot.is_small() { (&self.small, &self.real) } else { (&self.real, &self.small) };
         let weight = u64::from(slot.weight());
-        if !slot.is_small() && (LARGE..=self.bytes_per_turn).contains(&weight) && self.was_turned_away(&key) {
+        if !slot.is_small() && self.is_outsize(weight) && self.was_turned_away(&key) {
             self.reserve(key);
         }
         home.insert(key, slot);
@@ -87,6 +87,11 @@ impl Memory {
         if has_passed(EVICT_EVERY) {
             home.run_pending_tasks();
         }
+    }
+
+    /// Whether it would have to evict several entries. Among those of its own size, moka judges it fairly.
+    fn is_outsize(&self, weight: u64) -> bool {
+        weight <= self.bytes_per_turn && weight * self.real.entry_count() > OUTSIZE * self.real.weighted_size()
     }
 
     /// Notes the key, and returns whether it was put in a moment ago and is gone already.
@@ -191,7 +196,8 @@ impl<T> Until<T> {
 const SMALL_SHARE: u64 = 32;
 const TURNS: u64 = 16;
 const EVICT_EVERY: u64 = 1 << 20;
-const LARGE: u64 = 4096;
+/// Times the average entry.
+const OUTSIZE: u64 = 4;
 const LATELY_PUT: usize = 1024;
 /// What moka's and our own bookkeeping take for each entry.
 const OVERHEAD: usize = 560;
