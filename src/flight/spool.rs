@@ -120,16 +120,17 @@ impl Writer {
 
     /// Whether the node has room to keep one more chunk of this size.
     pub fn afford(&mut self, size: usize) -> bool {
-        let cost = size + CHUNK_OVERHEAD;
+        let held = self.spool.state.lock().held() + size + CHUNK_OVERHEAD;
+        // A known length is paid for at once, or many large bodies would each get part of the way and none be kept.
+        let needed = held.max(self.spool.length.map_or(0, |length| (length + length / SPARE) as usize));
+        let cost = needed.saturating_sub(self.charged);
         let Budget { limit, used } = &*self.spool.budget;
         // A fill that has the budget to itself may pass it, or a large `max_object_size` could never be reached.
-        let charge = |used| (used + cost <= *limit || used == self.charged).then_some(used + cost);
-        let paid = used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, charge);
-        self.charged += if paid.is_ok() { cost } else { 0 };
+        let charge = |used| (used + cost <= *limit || used == self.charged || cost == 0).then_some(used + cost);
+        let paid = used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, charge).is_ok();
+        self.charged += if paid { cost } else { 0 };
         // Passing a small body on would take about as much room as keeping it.
-        let is_small =
-            || (self.spool.state.lock().held() + cost).max(self.spool.length.unwrap_or(0) as usize) <= ALWAYS_KEPT;
-        paid.is_ok() || is_small()
+        paid || held.max(self.spool.length.unwrap_or(0) as usize) <= ALWAYS_KEPT
     }
 
     /// Stops keeping what every reader has had.
@@ -257,7 +258,26 @@ impl Drop for Reader {
 
 const ALWAYS_KEPT: usize = 256 << 10;
 const WINDOW: usize = 64 << 10;
+/// A known length is charged one part in this many more, for its chunks' overhead.
+const SPARE: u64 = 64;
 const SMALL_CHUNK: usize = 4096;
 const CHUNK_OVERHEAD: usize = 64;
 /// How long a client that reads nothing may hold back others, in a body too large to keep.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_many_large_bodies_at_once_those_that_fit_are_kept_whole() {
+        let (budget, chunk) = (Budget::new(9 << 20), Bytes::from(vec![0; 64 << 10]));
+        let mut writers: Vec<_> = (0..64).map(|_| Writer::new(Some(4 << 20), budget.clone())).collect();
+        for _ in 0..64 {
+            writers.retain_mut(|writer| writer.afford(chunk.len()) && writer.push(chunk.clone()) > 0);
+        }
+        let kept: Vec<_> = writers.into_iter().filter_map(Writer::finish).map(|body| body.len()).collect();
+        assert_eq!(kept, [4 << 20; 2]);
+        assert_eq!(budget.used.load(Ordering::Relaxed), 0);
+    }
+}
