@@ -1,9 +1,6 @@
 //! Three processes on one Redis act as one cache.
 
-use std::sync::Arc;
-
-use tokio::sync::Barrier;
-
+use super::flights::private_origin_answering_together;
 use super::*;
 
 #[tokio::test]
@@ -134,17 +131,7 @@ async fn a_restarted_node_is_warm_from_redis_with_the_lifetime_that_is_left() {
 
 #[tokio::test]
 async fn nodes_do_not_queue_for_a_private_reply() {
-    let together = Arc::new(Barrier::new(14));
-    let origin = Origin::start(move |call| {
-        let together = together.clone();
-        async move {
-            if call.nth > 1 {
-                together.wait().await;
-            }
-            call.versioned().cache_control("private")
-        }
-    })
-    .await;
+    let origin = private_origin_answering_together(14).await;
     let redis = Redis::start().await;
     let nodes = fleet_of(&origin, redis.url(), "").await;
     let replies = across(&nodes, &origin, 15, async {}).await;

@@ -40,17 +40,7 @@ async fn waiters_get_the_reply_even_when_memory_has_no_room_for_it() {
 #[tokio::test]
 async fn callers_of_a_private_url_go_to_the_origin_together() {
     // The origin answers the 14 waiters, and then 14 later callers, only when all of them are there at once.
-    let together = Arc::new(Barrier::new(14));
-    let origin = Origin::start(move |call| {
-        let together = together.clone();
-        async move {
-            if call.nth > 1 {
-                together.wait().await;
-            }
-            call.versioned().cache_control("private")
-        }
-    })
-    .await;
+    let origin = private_origin_answering_together(14).await;
     let node = Node::start(&origin, "").await;
     let waiters = stampede(&node, &origin, 15, |_| node.get("/a")).await;
     let later = Crowd::of(14, |_| node.get("/a")).replies().await;
@@ -156,4 +146,19 @@ async fn a_late_pass_does_not_remove_the_entry_that_replaced_its_marker() {
     late.open();
     slow.await.unwrap();
     assert_eq!(node.get("/a").await.seen(), ("HIT", "v4"));
+}
+
+/// After its first call, it answers only when `callers` are all there at once.
+pub(super) async fn private_origin_answering_together(callers: usize) -> Origin {
+    let together = Arc::new(Barrier::new(callers));
+    Origin::start(move |call| {
+        let together = together.clone();
+        async move {
+            if call.nth > 1 {
+                together.wait().await;
+            }
+            call.versioned().cache_control("private")
+        }
+    })
+    .await
 }
