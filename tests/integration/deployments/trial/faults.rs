@@ -103,8 +103,12 @@ impl Trial {
                 let old = redis.master().await;
                 redis.servers[old].kill();
                 eventually("the replica is promoted", async || redis.master().await != old).await;
+                redis.agree().await;
             }
-            (Fault::MasterReplaced, Store::Sentinels(redis)) => redis.fail_over().await,
+            (Fault::MasterReplaced, Store::Sentinels(redis)) => {
+                redis.fail_over().await;
+                redis.agree().await;
+            }
             (Fault::SlotMoved, Store::Cluster(cluster, owner)) => {
                 let (slot, from, to) = (slot_of("{log}"), *owner, (*owner + 1) % 3);
                 cluster.begin_move(slot, from, to).await;

@@ -125,6 +125,10 @@ impl Trial {
             let start = self.load.shop.now();
             self.inflict(fault, node, length).await;
             let healed = Instant::now();
+            if let Store::Sentinels(redis) = &self.store {
+                // A fleet that is still with the replaced master looks whole, and has its outage before it.
+                eventually("the nodes follow the new master", async || redis.followers().await == NODES).await;
+            }
             whole_again(&self.nodes, &self.load).await;
             self.slowest_recovery = self.slowest_recovery.max(healed.elapsed());
             let name = format!("{fault:?} (node {node}) for {length:?}, whole {:.1?} later", healed.elapsed());

@@ -41,8 +41,24 @@ impl Sentinels {
 
     /// The index in `servers` of the one that the last Sentinel names.
     pub async fn master(&self) -> usize {
-        let (_, port): (String, u16) = self.sentinels[2].run("SENTINEL GET-MASTER-ADDR-BY-NAME main").await;
+        let port = named_master(&self.sentinels[2]).await;
         self.servers.iter().position(|server| server.port == port).unwrap()
+    }
+
+    /// How many nodes have registered with the present master, in an epoch that began there.
+    pub async fn followers(&self) -> usize {
+        let master = &self.servers[self.master().await];
+        let state: HashMap<String, String> = master.run("HGETALL seawall:{log}:state").await;
+        let began_here = state.get("server") == Some(&master.info("master_replid").await);
+        state.keys().filter(|field| began_here && field.starts_with("n:")).count()
+    }
+
+    /// Waits until every Sentinel has heard of the last failover.
+    pub async fn agree(&self) {
+        let port = self.servers[self.master().await].port;
+        for sentinel in &self.sentinels {
+            eventually("the Sentinels name one master", async || named_master(sentinel).await == port).await;
+        }
     }
 
     /// Promotes the replica and leaves the old master running. It goes on taking writes for some seconds.
@@ -57,4 +73,8 @@ impl Sentinels {
         })
         .await;
     }
+}
+
+async fn named_master(sentinel: &Redis) -> u16 {
+    sentinel.run::<(String, u16)>("SENTINEL GET-MASTER-ADDR-BY-NAME main").await.1
 }
