@@ -80,7 +80,8 @@ impl Call<'_> {
                 // A call that spent most of its time in the queue gave the origin no fair chance.
                 let fair = queued <= limit / 2;
                 let late = OriginError::from(late).after_sending(exchange.trace.sent);
-                return Err(if fair { give_up(origin, &exchange, subject, late) } else { late });
+                let refused = upload.as_ref().is_some_and(|upload| upload.failure().is_some());
+                return Err(if fair || refused { give_up(origin, &exchange, subject, late) } else { late });
             }
         };
         forward::accept(&mut reply, upgrade).map_err(|cause| give_up(origin, &exchange, subject, cause.into()))?;

@@ -33,6 +33,7 @@ pub enum Cause {
     OutOfSockets,
     UploadFailed,
     UploadStalled,
+    TooManySlowUploads,
 }
 
 impl OriginError {
@@ -93,6 +94,9 @@ impl Cause {
             Self::OutOfSockets => (S::SERVICE_UNAVAILABLE, "out-of-sockets", "the proxy cannot open another socket"),
             Self::UploadFailed => (S::BAD_REQUEST, "upload-failed", "the request's body is malformed or ended early"),
             Self::UploadStalled => (S::REQUEST_TIMEOUT, "upload-stalled", "the request's body stopped arriving"),
+            Self::TooManySlowUploads => {
+                (S::SERVICE_UNAVAILABLE, "too-many-slow-uploads", "too many uploads wait for their clients")
+            }
         }
     }
 }

@@ -119,13 +119,17 @@ impl Gate {
 }
 
 impl Permit<'_> {
-    /// Lends the place to others while the call waits for its own client.
-    pub fn step_out(&mut self) {
-        if !self.stepped_out && add_below(&self.gate.stepped_out, MAX_STEPPED_OUT) {
+    /// Lends the place to others while the call waits for its own client. A call that is refused must end.
+    pub fn step_out(&mut self) -> Result<(), Cause> {
+        if !self.stepped_out {
+            if !add_below(&self.gate.stepped_out, MAX_STEPPED_OUT) {
+                return Err(Cause::TooManySlowUploads);
+            }
             self.stepped_out = true;
             self.in_flight.dec();
             self.gate.leave();
         }
+        Ok(())
     }
 
     /// The origin already has the call, so it counts again at once, even above the cap.
@@ -189,7 +193,7 @@ fn add_below(count: &AtomicUsize, limit: usize) -> bool {
     count.fetch_update(SeqCst, SeqCst, |count| (count < limit).then_some(count + 1)).is_ok()
 }
 
-/// Slow uploads beyond this many keep their places.
+/// Each holds a connection or a stream at the origin, outside the cap.
 const MAX_STEPPED_OUT: usize = 4096;
 
 #[cfg(test)]

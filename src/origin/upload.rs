@@ -79,6 +79,7 @@ impl Upload {
     }
 
     /// Awaits the origin's answer. The time-out runs, and the call holds its place, only while we wait for the origin.
+    /// `None` if it is late, or has a [`failure`](Self::failure).
     pub async fn accompany<F: Future>(
         &self,
         mut answer: Pin<&mut F>,
@@ -95,7 +96,12 @@ impl Upload {
                 deadline = Instant::now() + limit;
             }
             match stage {
-                Stage::AwaitingClient => permit.iter_mut().for_each(Permit::step_out),
+                Stage::AwaitingClient => {
+                    if let Some(Err(refusal)) = permit.as_mut().map(Permit::step_out) {
+                        self.0.lock().failure = Some(refusal.into());
+                        return None;
+                    }
+                }
                 Stage::Sent => break,
                 _ => {}
             }

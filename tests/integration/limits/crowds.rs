@@ -35,32 +35,50 @@ async fn past_fifty_thousand_waiters_comes_a_503() {
 }
 
 #[tokio::test]
-async fn slow_uploads_past_4096_keep_their_places_until_they_leave() {
-    let toml = "server.stall_timeout = '10m'\norigin = { max_concurrency = 256, timeout = '10m' }";
+async fn slow_uploads_past_4096_get_a_503_while_misses_and_quick_uploads_are_served() {
+    let toml = "server = { stall_timeout = '10m', idle_timeout = '10m' }
+        origin = { max_concurrency = 256, timeout = '10m' }";
     let pressed = Pressed::start(toml, |call| call.versioned()).await;
     let node = &pressed.node;
     let mut uploads = Vec::new();
-    let mut add_uploads = async |count| {
+    let mut add_uploads = async || {
         let mut client = http2(node).await;
-        client.send(streams(0..count, POST_ROOT)).await;
+        client.send(streams(0..256, POST_ROOT)).await;
         uploads.push(client);
     };
     for batch in 1..=16 {
-        add_uploads(256).await;
+        add_uploads().await;
         node.until("seawall_origin_calls_total", 1 + batch * 256).await;
     }
     node.until("seawall_origin_in_flight", 0).await;
-    pressed.assert_serves_others().await;
+    assert_eq!(node.metric("seawall_origin_errors_total").await, 0.0);
 
-    add_uploads(256).await;
-    add_uploads(1).await;
-    node.until("seawall_origin_queued", 1).await;
-    assert_eq!(node.metric("seawall_origin_in_flight").await, 256.0);
-    pressed.assert_serves_hits().await;
-    pressed.assert_grew_less_than(384);
-    drop(uploads);
-    node.until("seawall_origin_queued", 0).await;
+    add_uploads().await;
+    add_uploads().await;
     pressed.assert_serves_others().await;
+    node.until(r#"seawall_origin_errors_total{cause="too-many-slow-uploads"}"#, 512).await;
+    let mut slow = Wire::asking(node, "PUT /slow", CHUNKED).await;
+    slow.send("4\r\nhalf\r\n").await;
+    let refusal = slow.head().await;
+    assert!(refusal.starts_with("HTTP/1.1 503") && refusal.contains("too-many-slow-uploads"), "{refusal}");
+    assert!(refusal.contains("retry-after: 1"), "{refusal}");
+    // On a busy machine, any upload may be slow.
+    eventually("a quick upload is served", async || {
+        let mut quick = Wire::to(node.address).await;
+        quick.send(format!("PUT /quick HTTP/1.1\r\nhost: a\r\n{CHUNKED}\r\n5\r\nwhole\r\n0\r\n\r\n")).await;
+        quick.status().await == 200
+    })
+    .await;
+    node.until("seawall_origin_in_flight", 0).await;
+    pressed.assert_grew_less_than(384);
+
+    drop(uploads);
+    node.until(r#"seawall_origin_errors_total{cause="upload-failed"}"#, 4096).await;
+    let mut slow = Wire::asking(node, "PUT /later", CHUNKED).await;
+    sleep_ms(300).await;
+    slow.send("0\r\n\r\n").await;
+    assert_eq!(slow.status().await, 200);
+    assert_eq!(["/", "/slow"].map(|target| pressed.origin.count(target)), [0, 0], "half an upload looked whole");
 }
 
 #[tokio::test]
@@ -109,6 +127,7 @@ async fn next_refusal(client: &mut Wire) -> u8 {
 const GET_ROOT: &[u8] = b"\x82\x86\x84\x01\x01a";
 const GET_WITHOUT_PATH: &[u8] = b"\x82\x86\x01\x01a";
 const POST_ROOT: &[u8] = b"\x83\x86\x84\x01\x01a";
+const CHUNKED: &str = "transfer-encoding: chunked\r\n";
 const END_STREAM: u8 = 1;
 const END_HEADERS: u8 = 4;
 const HEADERS: u8 = 1;
