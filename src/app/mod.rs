@@ -168,7 +168,7 @@ impl Node {
         let _leases_lapse_by_themselves =
             timeout_at(deadline.max(Instant::now() + LAST_WORDS), self.cache.tasks.wait()).await;
         if let Some(membership) = self.membership {
-            membership.leave(LAST_WORDS).await;
+            membership.leave(deadline.saturating_duration_since(Instant::now()).clamp(LAST_WORDS, OUTBOX_WAIT)).await;
         }
         if let Some(observer) = self.observer {
             observer.close().await;
@@ -230,3 +230,5 @@ fn keep<T: Clone + PartialEq>(name: &'static str, wanted: &mut T, running: &T) -
 const LEAST_FILL_BUDGET: u64 = 8 << 20;
 const REDIS_PATIENCE: Duration = Duration::from_secs(1);
 const LAST_WORDS: Duration = Duration::from_secs(1);
+/// For purges that Redis has yet to take: several attempts to reconnect, but not all of a long grace.
+const OUTBOX_WAIT: Duration = Duration::from_secs(5);
