@@ -32,9 +32,9 @@ fn next_request() -> request::Builder {
     match fastrand::u32(..1000) {
         0 => Request::put(shop()),
         1..10 => Request::get("/cart"),
-        10..25 => Request::get("/shops").header(COOKIE, "theme=dark"),
-        25..45 => Request::get("/search?q=tea").header("x-visit", fastrand::u32(..)),
-        45..150 => Request::get("/shops"),
+        10..45 => Request::get("/shops").header(COOKIE, "theme=dark"),
+        45..65 => Request::get("/search?q=tea").header("x-visit", fastrand::u32(..)),
+        65..150 => Request::get("/shops"),
         _ => Request::get(shop()),
     }
 }

@@ -126,7 +126,8 @@ test("markup in a URL, a cookie's name, a tag or an error shows as text", async 
   const node = await startNode(t);
   // HTTP allows no angle bracket in a request's target, so this one tries to leave an attribute.
   const path = '/"onmouseover="alert(1)"&lt;b&gt;';
-  keepAsking(t, () => Promise.all([node.ask(path), node.ask("/b", { Cookie: "<b>bold</b>=1" })]));
+  // One URL only: hot keys of equal rate swap rows, also under a click.
+  keepAsking(t, () => Promise.all([node.ask(path), node.ask(path, { Cookie: "<b>bold</b>=1" })]));
   const { page, shows } = await open(t, node.admin);
   await shows("#advice", "The cookie <b>bold</b> may");
   await page.locator("#hot button", { hasText: path }).click();

@@ -31,9 +31,9 @@ async fn a_warm_up_reports_its_progress_and_failures() {
 #[tokio::test]
 async fn ids_added_on_one_node_pass_the_filter_on_another() {
     let (origin, redis) = (Origin::counting().await, Redis::start().await);
-    let toml = "cache.purge_wait = '5s'\n[[route]]\npath = '/shops/{id}'\n\
+    let toml = "[[route]]\npath = '/shops/{id}'\n\
         bloom = { param = 'id', source = 'ids.txt', probes = 0, false_positive_rate = 0.000001 }";
-    let start = || Setup::new(toml).origin(&origin).redis(redis.url()).file("ids.txt", "1\n2\n").start();
+    let start = || Setup::new(&patient(toml)).origin(&origin).redis(redis.url()).file("ids.txt", "1\n2\n").start();
     let (a, b) = tokio::join!(start(), start());
     eventually("the filter is loaded", async || b.metric("seawall_bloom_ids").await > 0.0).await;
     eventually("both have joined", async || {

@@ -47,7 +47,7 @@ async fn request_headers_pick_the_variant() {
 #[tokio::test]
 async fn a_reply_that_only_redis_holds_is_shown_there() {
     let (origin, redis) = (Origin::counting().await, Redis::start().await);
-    let [a, b] = Node::fleet(&origin, redis.url(), "").await;
+    let [a, b] = Node::fleet(&origin, redis.url(), &patient("")).await;
     a.get("/a").header("accept", "*/*").await;
     eventually("it is in Redis", async || inspect(&b, "/a", &[]).await["variants"][0]["tier"] == "redis").await;
     assert_eq!(inspect(&b, "/a", &[]).await["verdict"], "fresh");

@@ -99,7 +99,7 @@ async fn a_purge_may_reach_its_limits_but_not_pass_them() {
 #[tokio::test]
 async fn the_answer_counts_the_nodes_and_is_202_while_one_lags_or_redis_is_away() {
     let (origin, mut redis) = (Origin::counting().await, Redis::start().await);
-    let [a, b, _c] = Node::fleet(&origin, redis.url(), "cache.purge_wait = '2s'").await;
+    let [a, b, _c] = Node::fleet(&origin, redis.url(), &patient("cache.purge_wait = '2s'")).await;
     let purge = json!({ "tags": ["a"] });
     let everyone = json!({ "complete": true, "applied": 3, "nodes": 3 });
     eventually("all three apply it", async || a.purge(&purge).await.json() == everyone).await;

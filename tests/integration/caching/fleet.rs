@@ -2,6 +2,7 @@
 
 use super::flights::private_origin_answering_together;
 use super::*;
+use crate::deployments::lease_is_awaited;
 
 #[tokio::test]
 async fn a_thousand_requests_for_a_cold_key_cost_one_call() {
@@ -134,7 +135,8 @@ async fn nodes_do_not_queue_for_a_private_reply() {
     let origin = private_origin_answering_together(14).await;
     let redis = Redis::start().await;
     let nodes = fleet_of(&origin, redis.url(), "").await;
-    let replies = across(&nodes, &origin, 15, async {}).await;
+    // The holder says how its fetch ended only if it knows of a node that waits.
+    let replies = across(&nodes, &origin, 15, lease_is_awaited(&redis)).await;
     assert_eq!(replies.iter().map(Got::text).collect::<std::collections::HashSet<_>>().len(), 15);
     assert_eq!(redis.keys("*:e:*").await, [""; 0]);
 }

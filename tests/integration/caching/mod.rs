@@ -23,9 +23,8 @@ use crate::support::*;
 
 type Headers = &'static [(&'static str, &'static str)];
 
-/// Nodes that do not take a busy machine for a Redis, or a peer, that has failed.
 async fn fleet_of<const N: usize>(origin: &Origin, redis_url: String, settings: &str) -> [Node; N] {
-    Node::fleet(origin, redis_url, &format!("redis.timeout = '10s'\ncache.purge_wait = '10s'\n{settings}")).await
+    Node::fleet(origin, redis_url, &patient(settings)).await
 }
 
 /// Sends `size` requests, and lets the origin answer only when all but one wait for that one's fetch.

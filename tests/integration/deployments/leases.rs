@@ -9,7 +9,7 @@ async fn a_waiting_node_finds_the_entry_though_pub_sub_loses_the_wake_up() {
     let [a, b] = Node::fleet(&origin, redis.url(), PATIENT).await;
     origin.hold();
     let crowd = Crowd::of(2, |i| [&a, &b][i].get("/a"));
-    eventually("one node waits", async || lease(&redis).await.is_some_and(|owner| owner.ends_with('+'))).await;
+    lease_is_awaited(&redis).await;
     origin.release();
     assert!(crowd.replies().await.iter().all(|got| got.text() == "v1"));
 }
@@ -34,7 +34,7 @@ async fn a_node_that_waits_for_a_lease_fetches_for_itself_when_redis_dies() {
     let [a, b] = Node::fleet(&origin, redis.url(), PATIENT).await;
     origin.hold();
     let crowd = Crowd::of(2, |i| [&a, &b][i].get("/a"));
-    eventually("one node waits", async || lease(&redis).await.is_some_and(|owner| owner.ends_with('+'))).await;
+    lease_is_awaited(&redis).await;
     redis.kill();
     origin.reached(2).await;
     origin.release();
@@ -54,6 +54,10 @@ async fn a_foreign_value_in_a_leases_place_holds_nobody_up() {
         a.purge(&serde_json::json!({ "all": true })).await;
         assert_eq!(a.get("/a").await.seen(), ("MISS", version));
     }
+}
+
+pub async fn lease_is_awaited(redis: &Redis) {
+    eventually("a node waits", async || lease(redis).await.is_some_and(|owner| owner.ends_with('+'))).await;
 }
 
 async fn lease(redis: &Redis) -> Option<String> {

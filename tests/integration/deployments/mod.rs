@@ -13,3 +13,5 @@ mod secure;
 mod soak;
 mod strict;
 mod trial;
+
+pub use self::leases::lease_is_awaited;

@@ -70,6 +70,7 @@ async fn a_node_that_was_cut_off_catches_up_without_losing_its_memory() {
     cut_off(&far, &relay).await;
     assert_eq!(near.ask("PUT", "/a").await.status, 200);
     assert_eq!(far.get("/a").await.seen(), ("HIT", "v1"));
+    near.until("seawall_outbox_records", 0).await;
     relay.mend();
     far.until("seawall_redis_up", 1).await;
     assert_eq!(far.get("/a").await.text(), "v2");

@@ -9,12 +9,12 @@ use crate::support::*;
 async fn one_node_reads_the_source_and_the_others_take_its_filter() {
     let (redis, shop) = (Redis::start().await, Shop::listing("7").await);
     shop.listing.close();
-    let nodes: [Node; 3] = Node::fleet(&shop.origin, redis.url(), &shop.route("")).await;
+    let nodes: [Node; 3] = Node::fleet(&shop.origin, redis.url(), &patient(&shop.route(""))).await;
     shop.listing.open();
     for node in &nodes {
         loaded(node).await;
     }
-    let late = Node::joined(&shop.origin, redis.url(), &shop.route("")).await;
+    let late = Node::joined(&shop.origin, redis.url(), &patient(&shop.route(""))).await;
     loaded(&late).await;
     for node in nodes.iter().chain([&late]) {
         assert!(knows(node, "7").await && !knows(node, "8").await);
@@ -26,7 +26,7 @@ async fn one_node_reads_the_source_and_the_others_take_its_filter() {
 async fn a_filter_of_many_pieces_arrives_whole_on_a_cluster() {
     let list: String = (1..=200_000).map(|id| format!("{id}\n")).collect();
     let (cluster, shop) = (Cluster::start().await, Shop::listing(&list).await);
-    let [a, b] = Node::fleet(&shop.origin, cluster.url(), &shop.route("")).await;
+    let [a, b] = Node::fleet(&shop.origin, cluster.url(), &patient(&shop.route(""))).await;
     a.until("seawall_bloom_ids", 200_000).await;
     b.until("seawall_bloom_ids", 200_000).await;
     assert_eq!(shop.listings(), 1);
@@ -36,7 +36,7 @@ async fn a_filter_of_many_pieces_arrives_whole_on_a_cluster() {
 #[tokio::test]
 async fn a_scheduled_rebuild_reaches_every_node_from_one_reading() {
     let (redis, shop) = (Redis::start().await, Shop::listing("7").await);
-    let nodes: [Node; 3] = Node::fleet(&shop.origin, redis.url(), &shop.route("rebuild = '3s'")).await;
+    let nodes: [Node; 3] = Node::fleet(&shop.origin, redis.url(), &patient(&shop.route("rebuild = '3s'"))).await;
     for node in &nodes {
         loaded(node).await;
     }
@@ -51,7 +51,7 @@ async fn a_scheduled_rebuild_reaches_every_node_from_one_reading() {
 #[tokio::test]
 async fn ids_from_writes_and_the_admin_port_are_on_every_node_when_the_call_returns() {
     let (redis, shop) = (Redis::start().await, Shop::listing("7").await);
-    let toml = format!("cache.purge_wait = '10s'\n{}", shop.route(""));
+    let toml = patient(&shop.route(""));
     let [a, b] = Node::fleet(&shop.origin, redis.url(), &toml).await;
     loaded(&a).await;
     loaded(&b).await;
@@ -65,8 +65,8 @@ async fn ids_from_writes_and_the_admin_port_are_on_every_node_when_the_call_retu
 #[tokio::test]
 async fn an_id_that_a_probe_found_reaches_the_other_nodes_and_those_that_join_later() {
     let (redis, shop) = (Redis::start().await, Shop::listing("7").await);
-    let prober = Node::joined(&shop.origin, redis.url(), &shop.route("").replace("probes = 0", "")).await;
-    let other = Node::joined(&shop.origin, redis.url(), &shop.route("")).await;
+    let prober = Node::joined(&shop.origin, redis.url(), &patient(&shop.route("").replace("probes = 0", ""))).await;
+    let other = Node::joined(&shop.origin, redis.url(), &patient(&shop.route(""))).await;
     loaded(&prober).await;
     loaded(&other).await;
     assert!(!knows(&other, "8").await && knows(&prober, "8").await);
@@ -87,7 +87,7 @@ async fn an_id_that_a_probe_found_reaches_the_other_nodes_and_those_that_join_la
     for key in redis.keys("*{log}*").await {
         redis.command(&format!("DEL {key}")).await;
     }
-    let late = Node::joined(&shop.origin, redis.url(), &shop.route("")).await;
+    let late = Node::joined(&shop.origin, redis.url(), &patient(&shop.route(""))).await;
     loaded(&late).await;
     assert!(knows(&late, "8").await && !knows(&late, "9").await);
 }
@@ -110,14 +110,14 @@ async fn without_redis_each_node_reads_the_source_and_shares_what_it_learned_lat
 #[tokio::test]
 async fn a_damaged_filter_in_redis_is_not_used() {
     let (redis, shop) = (Redis::start().await, Shop::listing("7").await);
-    let first = Node::joined(&shop.origin, redis.url(), &shop.route("")).await;
+    let first = Node::joined(&shop.origin, redis.url(), &patient(&shop.route(""))).await;
     eventually("the build is over", async || {
         first.metric("seawall_bloom_ids").await > 0.0 && redis.keys("*:once:*").await.is_empty()
     })
     .await;
     let bits = redis.keys("*:filter:bits:*").await.remove(0);
     redis.command(&format!("SETRANGE {bits} 40 damage")).await;
-    let second = Node::joined(&shop.origin, redis.url(), &shop.route("")).await;
+    let second = Node::joined(&shop.origin, redis.url(), &patient(&shop.route(""))).await;
     loaded(&second).await;
     assert_eq!(shop.listings(), 2);
     assert!(knows(&second, "7").await && !knows(&second, "8").await);
@@ -127,9 +127,9 @@ async fn a_damaged_filter_in_redis_is_not_used() {
 async fn another_node_builds_the_filter_when_the_builder_dies() {
     let (redis, shop) = (Redis::start().await, Shop::listing("7").await);
     shop.listing.close();
-    let mut builder = Node::joined(&shop.origin, redis.url(), &shop.route("")).await;
+    let mut builder = Node::joined(&shop.origin, redis.url(), &patient(&shop.route(""))).await;
     shop.origin.reached(1).await;
-    let waiter = Node::joined(&shop.origin, redis.url(), &shop.route("")).await;
+    let waiter = Node::joined(&shop.origin, redis.url(), &patient(&shop.route(""))).await;
     builder.kill();
     shop.listing.open();
     loaded(&waiter).await;
@@ -139,7 +139,7 @@ async fn another_node_builds_the_filter_when_the_builder_dies() {
 #[tokio::test]
 async fn a_node_that_lacks_the_file_takes_the_filter_of_one_that_had_it() {
     let (redis, shop) = (Redis::start().await, Shop::listing("").await);
-    let setup = Setup::new(&route("ids", "")).origin(&shop.origin).redis(redis.url());
+    let setup = Setup::new(&patient(&route("ids", ""))).origin(&shop.origin).redis(redis.url());
     let mut node = setup.file("ids", "7").start().await;
     eventually("the filter is in Redis", async || {
         redis.keys("*:filter:bits:????????????????????????????????").await.len() == 1

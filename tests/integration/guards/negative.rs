@@ -5,7 +5,7 @@ use crate::support::*;
 const ROUTE: &str = r#"[[route]]
 path = '/shops/{id}'
 ttl = '1h'
-negative_ttl = '2s'
+negative_ttl = '10m'
 negative_bodies = ['null', '[]', '{"success":false}']"#;
 
 async fn origin() -> Origin {
@@ -27,26 +27,24 @@ async fn origin() -> Origin {
 
 #[tokio::test]
 async fn a_negative_body_lasts_the_negative_ttl_and_is_never_served_stale() {
-    let origin = origin().await;
-    let node = Node::start(&origin, ROUTE).await;
-    let get = |id| node.get(&format!("/shops/{id}")).header("accept-encoding", "gzip");
-    let missing = ["null", "empty", "failed", "gzip"];
-    for id in missing.into_iter().chain(["real"]) {
-        let (first, second) = (get(id).await, get(id).await);
-        assert_eq!((second.status, second.cache(), &second.body), (200, "HIT", &first.body), "{id}");
+    for (negative_ttl, later) in [("10m", "HIT"), ("100ms", "MISS")] {
+        let origin = origin().await;
+        let node = Node::start(&origin, &ROUTE.replace("10m", negative_ttl)).await;
+        let get = |id| node.get(&format!("/shops/{id}")).header("accept-encoding", "gzip");
+        for (id, outcome) in [("null", later), ("empty", later), ("failed", later), ("gzip", later), ("real", "HIT")] {
+            let first = get(id).await;
+            sleep_ms(150).await;
+            let second = get(id).await;
+            assert_eq!((second.status, second.cache()), (200, outcome), "{id}");
+            assert_eq!(second.body == first.body, outcome == "HIT", "{id}");
+        }
     }
-    sleep_ms(2100).await;
-    for id in missing {
-        assert_eq!(get(id).await.cache(), "MISS", "{id}");
-    }
-    assert_eq!(get("real").await.cache(), "HIT");
 }
 
 #[tokio::test]
 async fn a_write_to_the_collection_clears_negative_bodies_below_it_on_every_node() {
     let (redis, origin) = (Redis::start().await, origin().await);
-    let [a, b] =
-        Node::fleet(&origin, redis.url(), &(ROUTE.replace("2s", "1h") + "\n[cache]\npurge_wait = '10s'")).await;
+    let [a, b] = Node::fleet(&origin, redis.url(), &patient(ROUTE)).await;
     for node in [&a, &b] {
         assert_eq!(node.get("/shops/null").await.text(), "null\n");
         node.get("/shops/real").await;

@@ -8,13 +8,13 @@ use crate::support::*;
 
 const SHORT_LIVED: &str = "[cache]\nttl = '4s'\njitter = 0\n";
 
-/// Reads from each node many times a second until `text` comes back. Returns every other `X-Cache` than `HIT`.
-async fn read_until(nodes: &[Node], text: &str, ask: impl Fn(&Node) -> Ask) -> Vec<String> {
+/// Reads from each node many times a second until all have reached `version`. Returns every other `X-Cache` than `HIT`.
+async fn read_until(nodes: &[Node], version: usize, ask: impl Fn(&Node) -> Ask) -> Vec<String> {
     let mut odd = Vec::new();
-    eventually(&format!("{text} is served"), async || {
+    eventually(&format!("v{version} is served"), async || {
         let replies = Crowd::of(2 * nodes.len(), |n| ask(&nodes[n % nodes.len()])).replies().await;
         odd.extend(replies.iter().map(|got| got.cache().to_owned()).filter(|cache| cache != "HIT"));
-        replies.iter().all(|got| got.text() == text)
+        replies.iter().all(|got| got.text()[1..].parse::<usize>().unwrap() >= version)
     })
     .await;
     odd
@@ -22,20 +22,20 @@ async fn read_until(nodes: &[Node], text: &str, ask: impl Fn(&Node) -> Ask) -> V
 
 #[tokio::test]
 async fn a_busy_key_is_refreshed_once_per_fleet_before_it_is_stale() {
-    // The slower the origin was, the earlier a refresh starts. That leaves room for a busy machine.
+    // The slower the origin was, the earlier a refresh starts. That leaves a busy machine two seconds for each.
     let origin = Origin::start(async |call| {
-        sleep_ms(600).await;
+        sleep_ms(if call.nth < 3 { 1800 } else { 0 }).await;
         call.versioned()
     });
     let (redis, origin) = (Redis::start().await, origin.await);
-    let nodes: [Node; 3] = Node::fleet(&origin, redis.url(), SHORT_LIVED).await;
+    let nodes: [Node; 3] = Node::fleet(&origin, redis.url(), &patient("cache = { ttl = '8s', jitter = 0 }")).await;
     let began = Instant::now();
     for node in &nodes {
         node.get("/a").await;
     }
-    assert_eq!(read_until(&nodes, "v3", |node| node.get("/a")).await, [""; 0]);
+    assert_eq!(read_until(&nodes, 3, |node| node.get("/a")).await, [""; 0]);
     assert_eq!(origin.total(), 3);
-    assert!(began.elapsed() > Duration::from_secs(4), "each node refreshed for itself");
+    assert!(began.elapsed() > Duration::from_secs(10), "each node refreshed for itself");
 }
 
 #[tokio::test]
@@ -43,8 +43,7 @@ async fn refreshing_ahead_stops_when_the_key_cools() {
     let origin = Origin::counting().await;
     let nodes = [Node::start(&origin, "cache.ttl = '1s'").await];
     eventually("the key was refreshed ahead", async || {
-        let next = format!("v{}", origin.total() + 1);
-        read_until(&nodes, &next, |node| node.get("/a")).await.is_empty()
+        read_until(&nodes, origin.total() + 1, |node| node.get("/a")).await.is_empty()
     })
     .await;
     sleep_ms(4000).await;
@@ -72,7 +71,7 @@ async fn nothing_is_refreshed_ahead_with_credentials_or_when_it_is_turned_off() 
         let nodes = [Node::start(&origin, &format!("{SHORT_LIVED}{setting}")).await];
         let ask = |node: &Node| node.get("/a").header(header, "ann");
         ask(&nodes[0]).await;
-        assert!(!read_until(&nodes, "v2", ask).await.is_empty(), "{setting}");
+        assert!(!read_until(&nodes, 2, ask).await.is_empty(), "{setting}");
     };
     tokio::join!(
         expires("credentials = 'per_user'", "authorization"),
@@ -87,7 +86,7 @@ const NEVER_EXPIRING: &str =
 #[tokio::test]
 async fn a_never_expiring_entry_is_refreshed_unread_once_per_fleet() {
     let (redis, origin) = (Redis::start().await, Origin::counting().await);
-    let nodes: [Node; 3] = Node::fleet(&origin, redis.url(), NEVER_EXPIRING).await;
+    let nodes: [Node; 3] = Node::fleet(&origin, redis.url(), &patient(NEVER_EXPIRING)).await;
     let began = Instant::now();
     for node in &nodes {
         node.get("/a").await;

@@ -168,7 +168,7 @@ async fn one_node_of_a_fleet_warms_at_start_and_all_wait_for_it() {
     let (redis, origin) = (Redis::start().await, Origin::answering(|_| Reply::ok("").cache_control("no-store")).await);
     origin.hold();
     let nodes: [Node; 3] =
-        Node::fleet(&origin, redis.url(), &format!("[warm]\nurls = {:?}\nready_wait = '5m'", urls(5))).await;
+        Node::fleet(&origin, redis.url(), &patient(&format!("[warm]\nurls = {:?}\nready_wait = '5m'", urls(5)))).await;
     for node in &nodes {
         assert!(!is_ready(node).await);
     }
@@ -185,7 +185,7 @@ async fn one_node_of_a_fleet_warms_at_start_and_all_wait_for_it() {
 async fn a_schedule_warms_once_per_fleet_each_time() {
     let (redis, origin) = (Redis::start().await, Origin::answering(|_| Reply::ok("").cache_control("no-store")).await);
     let toml = "[warm]\nurls = ['http://shop.test/a']\nat_start = false\nschedule = '* * * * * *'";
-    let _nodes: [Node; 3] = Node::fleet(&origin, redis.url(), toml).await;
+    let _nodes: [Node; 3] = Node::fleet(&origin, redis.url(), &patient(toml)).await;
     let (before, began) = (origin.total(), Instant::now());
     origin.reached(before + 5).await;
     assert!(began.elapsed() > Duration::from_millis(2500), "more than one node warmed");
@@ -204,7 +204,7 @@ async fn a_reload_can_bring_a_schedule() {
 #[tokio::test]
 async fn another_node_finishes_the_warm_up_of_one_that_dies() {
     let (redis, origin) = (Redis::start().await, Origin::counting().await);
-    let toml = format!("[warm]\nurls = {:?}\nconcurrency = 1\nready_wait = '5m'", urls(3));
+    let toml = patient(&format!("[warm]\nurls = {:?}\nconcurrency = 1\nready_wait = '5m'", urls(3)));
     origin.hold();
     let mut first = Node::joined(&origin, redis.url(), &toml).await;
     origin.reached(1).await;

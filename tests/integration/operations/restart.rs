@@ -60,7 +60,7 @@ async fn a_second_signal_stops_it_at_once() {
 #[tokio::test]
 async fn a_stopped_node_is_no_longer_waited_for() {
     let (origin, redis) = (Origin::counting().await, Redis::start().await);
-    let [mut leaving, staying] = Node::fleet(&origin, redis.url(), "").await;
+    let [mut leaving, staying] = Node::fleet(&origin, redis.url(), &patient("")).await;
     leaving.signal(Signal::SIGTERM);
     leaving.exited().await;
     let purged = staying.purge(&json!({ "tags": ["a"] })).await;
@@ -70,7 +70,7 @@ async fn a_stopped_node_is_no_longer_waited_for() {
 #[tokio::test]
 async fn a_write_whose_client_has_left_still_purges_the_fleet_when_its_node_stops() {
     let (origin, redis) = (Origin::counting().await, Redis::start().await);
-    let [mut leaving, staying] = Node::fleet(&origin, redis.url(), "cache.ttl = '1h'").await;
+    let [mut leaving, staying] = Node::fleet(&origin, redis.url(), &patient("cache.ttl = '1h'")).await;
     staying.get("/a").await;
     origin.hold();
     let write = leaving.ask("PUT", "/a").spawn();
@@ -89,15 +89,18 @@ async fn a_write_whose_client_has_left_still_purges_the_fleet_when_its_node_stop
 async fn a_purge_made_while_redis_was_away_is_delivered_before_the_node_stops() {
     let (origin, redis) = (Origin::counting().await, Redis::start().await);
     let relay = Relay::to(redis.port).await;
-    let [staying] = Node::fleet(&origin, redis.url(), "cache.ttl = '1h'").await;
+    let [staying] = Node::fleet(&origin, redis.url(), &patient("cache.ttl = '1h'")).await;
     let [mut leaving] = Node::fleet(&origin, relay.url(), "cache.ttl = '1h'").await;
     staying.get("/a").await;
     relay.cut();
     leaving.until("seawall_redis_up", 0).await;
     assert_eq!(leaving.purge(&json!({ "urls": ["/a"] })).await.status, 202);
 
-    relay.mend();
     leaving.signal(Signal::SIGTERM);
+    leaving.logged("stopping").await;
+    // Redis stays away for longer than it takes to stop.
+    sleep_ms(1500).await;
+    relay.mend();
     leaving.exited().await;
     eventually("the old copy is gone", async || staying.get("/a").await.text() == "v2").await;
 }
@@ -114,7 +117,7 @@ async fn a_rolling_restart_of_three_nodes_under_load_fails_no_request_and_keeps_
     })
     .await;
     let redis = Redis::start().await;
-    let mut nodes = Node::fleet::<3>(&origin, redis.url(), "cache.ttl = '1h'").await;
+    let mut nodes = Node::fleet::<3>(&origin, redis.url(), &patient("cache.ttl = '1h'")).await;
     let rotation: RwLock<Vec<SocketAddr>> = RwLock::new(nodes.iter().map(|node| node.address).collect());
     let answered = AtomicUsize::new(0);
 

@@ -25,6 +25,8 @@ pub struct Origin {
     pub address: SocketAddr,
     stage: Arc<Stage>,
     task: AbortHandle,
+    /// Never listens. After `stop`, it keeps the port from another test's server.
+    _port: TcpSocket,
 }
 
 impl Origin {
@@ -33,10 +35,9 @@ impl Origin {
         F: Future<Output = Reply> + Send + 'static,
     {
         rlimit::increase_nofile_limit(u64::MAX).unwrap();
-        let socket = TcpSocket::new_v4().unwrap();
-        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-        let listener = socket.listen(4096).unwrap();
-        let address = listener.local_addr().unwrap();
+        let _port = bound(([127, 0, 0, 1], 0).into());
+        let address = _port.local_addr().unwrap();
+        let listener = bound(address).listen(4096).unwrap();
         let script = Box::new(move |call| script(call).boxed());
         let stage = Arc::new(Stage { script, calls: Mutex::default(), counts: Mutex::default(), gate: Gate::closed() });
         stage.gate.open();
@@ -48,7 +49,7 @@ impl Origin {
                 while connections.try_join_next().is_some() {}
             }
         });
-        Self { address, stage, task: task.abort_handle() }
+        Self { address, stage, task: task.abort_handle(), _port }
     }
 
     /// For a script that never waits.
@@ -173,4 +174,11 @@ impl Stage {
         socket.shutdown(Shutdown::Write)?;
         Err(io::ErrorKind::ConnectionAborted.into())
     }
+}
+
+fn bound(address: SocketAddr) -> TcpSocket {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(address).unwrap();
+    socket
 }

@@ -88,13 +88,24 @@ impl Setup {
 
     fn write(&self) {
         let mut config = self.given.clone();
-        for (section, key, value) in &self.defaults {
-            let section = config.entry(*section).or_insert(Table::new().into());
-            section.as_table_mut().unwrap().entry(*key).or_insert(value.clone());
-        }
+        fill_in(&mut config, &self.defaults);
         // Renamed into place, so that a node that watches the file never reads half of it.
         fs::write(self.path("next.toml"), config.to_string()).unwrap();
         fs::rename(self.path("next.toml"), self.path("proxy.toml")).unwrap();
+    }
+}
+
+/// These settings, for a node that does not take a busy machine for a Redis, or a peer, that has failed.
+pub fn patient(toml: &str) -> String {
+    let mut config: Table = toml.parse().unwrap();
+    fill_in(&mut config, &[("redis", "timeout", "10s".into()), ("cache", "purge_wait", "10s".into())]);
+    config.to_string()
+}
+
+fn fill_in(config: &mut Table, defaults: &[(&str, &str, Value)]) {
+    for (section, key, value) in defaults {
+        let section = config.entry(*section).or_insert(Table::new().into());
+        section.as_table_mut().unwrap().entry(*key).or_insert(value.clone());
     }
 }
 
