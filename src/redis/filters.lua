@@ -41,7 +41,8 @@ if step == 'learned' then
   return { ids[1] and redis.call('ZSCORE', KEYS[1], ids[#ids]) or ARGV[2], table.concat(ids) }
 end
 
--- KEYS: a user's set of ids. ARGV: cursor, page size.
+-- KEYS: a user's set of ids. ARGV: cursor, page size. Returns the next cursor, the page and the set's size.
 if step == 'scan' then
-  return redis.call('SSCAN', KEYS[1], ARGV[2], 'COUNT', ARGV[3])
+  local page = redis.call('SSCAN', KEYS[1], ARGV[2], 'COUNT', ARGV[3])
+  return { page[1], page[2], redis.call('SCARD', KEYS[1]) }
 end

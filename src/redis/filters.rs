@@ -83,8 +83,8 @@ impl SharedFilter {
         Ok(digests.as_chunks().0.iter().map(|digest| u64::from_be_bytes(*digest)).collect())
     }
 
-    /// A page of a user's set, and the cursor of the next. Both the first cursor and the last are 0.
-    pub async fn members(&self, set: &str, cursor: u64) -> Result<(u64, Vec<Bytes>), RedisError> {
+    /// The next cursor, a page of a user's set, and the set's size. Both the first cursor and the last are 0.
+    pub async fn members(&self, set: &str, cursor: u64) -> Result<(u64, Vec<Bytes>, usize), RedisError> {
         self.step("scan", &[set], [cursor.to_string().into(), (PAGE as i64).into()]).await
     }
 

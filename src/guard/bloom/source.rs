@@ -1,5 +1,6 @@
 //! Builds a filter's bits from a file, a URL or a Redis set.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -17,7 +18,7 @@ use crate::redis::filters::SharedFilter;
 pub async fn build(settings: &BloomSettings, shared: Option<&SharedFilter>) -> anyhow::Result<Bits> {
     let (field, rate) = (settings.field.clone(), settings.false_positive_rate);
     let building = match settings.source.clone() {
-        Source::File(path) => spawn_blocking(move || from_list(&list::read_file(&path, LONGEST_LIST)?, &field, rate)),
+        Source::File(path) => spawn_blocking(move || from_file(&path, &field, rate)),
         Source::Url(url) => {
             let list = download(&url, &settings.headers.0).await?;
             spawn_blocking(move || from_list(&list, &field, rate))
@@ -28,6 +29,10 @@ pub async fn build(settings: &BloomSettings, shared: Option<&SharedFilter>) -> a
         }
     };
     building.await?
+}
+
+pub fn from_file(path: &Path, field: &str, false_positive_rate: f64) -> anyhow::Result<Bits> {
+    from_list(&list::read_file(path, LONGEST_LIST)?, field, false_positive_rate)
 }
 
 /// The bits for the ids in a list. `field` names their column or JSON field, where there are several.
@@ -73,15 +78,18 @@ fn client(is_plain: bool) -> anyhow::Result<reqwest::Client> {
 }
 
 async fn scan(shared: &SharedFilter, set: &str) -> anyhow::Result<Vec<u64>> {
-    let (mut digests, mut cursor) = (Vec::new(), 0);
+    let (mut digests, mut cursor, mut largest) = (Vec::new(), 0, 0);
     loop {
-        let (next, members) = shared.members(set, cursor).await?;
+        let (next, members, size) = shared.members(set, cursor).await?;
+        ensure!(size > 0, "the set is empty, or does not exist");
+        // The scan of a set that was deleted and is being filled again ends as if it were complete.
+        largest = largest.max(size);
+        ensure!(size > largest / 2, "the set shrank by half while it was read; replace it with RENAME");
         for member in members {
             // Clients that store JSON keep the quotes of a string.
             id::push(&mut digests, list::bare(&String::from_utf8_lossy(&member)))?;
         }
         if next == 0 {
-            ensure!(!digests.is_empty(), "the set is empty, or does not exist");
             return Ok(digests);
         }
         cursor = next;

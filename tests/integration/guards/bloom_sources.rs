@@ -1,5 +1,7 @@
 //! Where a Bloom filter's ids come from, and what happens when they do not.
 
+use std::time::Duration;
+
 use super::shop::*;
 use crate::support::*;
 
@@ -63,14 +65,20 @@ async fn a_file_is_found_beside_the_settings_and_read_again_when_it_changes() {
 }
 
 #[tokio::test]
-async fn a_redis_set_is_read_whole_and_one_that_vanishes_keeps_the_old_filter() {
+async fn a_redis_set_is_read_whole_and_one_that_vanishes_midway_keeps_the_old_filter() {
     let (redis, shop) = (Redis::start().await, Shop::listing("").await);
-    redis.command(&(1..=5000).fold("SADD shop:ids".to_owned(), |line, id| format!("{line} {id}"))).await;
-    let node = Node::joined(&shop.origin, redis.url(), &route("redis-set://shop:ids", "rebuild = '1s'")).await;
-    node.until("seawall_bloom_ids", 5000).await;
+    redis.command(&(1..=20_000).fold("SADD shop:ids".to_owned(), |line, id| format!("{line} {id}"))).await;
+    let relay = Relay::to(redis.port).await;
+    let toml = patient(&route("redis-set://shop:ids", "rebuild = '1s'"));
+    let node = Node::joined(&shop.origin, relay.url(), &toml).await;
+    node.until("seawall_bloom_ids", 20_000).await;
+    let scans = redis.info("cmdstat_sscan").await;
+    relay.slow(Duration::from_millis(50));
+    eventually("the set is read again", async || redis.info("cmdstat_sscan").await != scans).await;
     redis.command("DEL shop:ids").await;
     node.logged("the set is empty").await;
-    assert!(knows(&node, "1").await && knows(&node, "5000").await && !knows(&node, "5001").await);
+    assert_eq!(node.metric("seawall_bloom_ids").await, 20_000.0);
+    assert!(knows(&node, "1").await && knows(&node, "20000").await && !knows(&node, "20001").await);
 }
 
 #[tokio::test]
