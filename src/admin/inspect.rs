@@ -11,7 +11,9 @@ use super::reply::{Problem, Reply, json};
 use crate::advice::Finding;
 use crate::body::begins_with;
 use crate::entry::Usability;
+use crate::key::Url;
 use crate::proxy::{Inspection, Setup, StoredCopy};
+use crate::telemetry::Tier;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -24,13 +26,20 @@ pub struct Question {
 pub async fn answer(setup: &Setup, question: Question) -> Reply {
     let request = question.request()?;
     let Inspection { route, key, reason, selecting, copies } = setup.inspect(&request).await;
+    // Guards stand behind memory, and in front of Redis.
+    let is_hit = |copy: &StoredCopy| copy.selected && copy.tier == Tier::Memory && copy.usability <= Usability::Stale;
+    let refusal = refusal(setup, &request).filter(|_| !copies.iter().any(is_hit));
     let reason = reason.as_ref().map(Finding::of);
-    let (verdict, summary) = verdict(&copies, reason.as_ref());
+    let (verdict, summary) = match (&refusal, &reason) {
+        (Some(refusal), _) => ("refused", refusal.text.as_str()),
+        (None, Some(reason)) => ("pass", reason.text.as_str()),
+        (None, None) => verdict(&copies),
+    };
     let report = json!({
         "url": request.uri.to_string(),
         "verdict": verdict,
         "summary": summary,
-        "reason": reason,
+        "reason": refusal.as_ref().or(reason.as_ref()),
         "route": *route,
         "key": key.map(|key| key.to_string()),
         "selecting": selecting.iter().map(HeaderName::as_str).collect::<Value>(),
@@ -85,11 +94,19 @@ fn header(line: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
     parts.ok_or("expected one line, as in \"Accept: text/html\"")
 }
 
-fn verdict(copies: &[StoredCopy], reason: Option<&Finding>) -> (&'static str, String) {
-    if let Some(reason) = reason {
-        return ("pass", reason.text.clone());
+/// Why a miss would not reach the origin, as far as the request alone decides that.
+fn refusal(setup: &Setup, request: &Parts) -> Option<Finding> {
+    let url = Url::of(request, request.uri.scheme_str() == Some("https"));
+    let matched = setup.routes.find(&url.host, url.path());
+    if matched.route.origin.urls.is_empty() {
+        let text = "No route matches this host and path, and [origin] has no url, so this request gets a 404.";
+        return Some(Finding { code: "no-route", subject: None, text: text.into(), fix: None, caveat: None });
     }
-    let (verdict, summary) = match copies.iter().filter(|copy| copy.selected).map(|copy| copy.usability).min() {
+    setup.guards.foresee(&matched, url.query())
+}
+
+fn verdict(copies: &[StoredCopy]) -> (&'static str, &'static str) {
+    match copies.iter().filter(|copy| copy.selected).map(|copy| copy.usability).min() {
         Some(Usability::Fresh) => ("fresh", "This request is answered from the cache."),
         Some(Usability::Stale) => ("stale", "This request gets the stale copy at once, and sets off its refresh."),
         Some(Usability::OnError) => ("stale", "This request waits for the origin; the old copy serves if that fails."),
@@ -104,8 +121,7 @@ fn verdict(copies: &[StoredCopy], reason: Option<&Finding>) -> (&'static str, St
             "absent",
             "Nothing is stored. Nobody has asked lately with this host and these headers, or the fetch failed.",
         ),
-    };
-    (verdict, summary.into())
+    }
 }
 
 fn describe(copy: &StoredCopy) -> Value {

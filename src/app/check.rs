@@ -3,31 +3,33 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Context;
+use http::StatusCode;
 
-use crate::config::{Config, ConfigError, OriginSettings, RouteSettings, Source, pem};
-use crate::guard::{bloom, list};
+use crate::config::{Config, ConfigError, Source};
+use crate::guard::{Canned, bloom};
 use crate::origin::Origin;
 use crate::route::{Routes, has_param};
 use crate::telemetry::Metrics;
-use crate::{redis, server, warm};
+use crate::warm::{Sitemap, read_url_file};
+use crate::{proxy, redis, server};
 
 /// What `check_startable` finds, and also a list that cannot be read, which a running node would try again.
 pub fn check(config: &Config) -> anyhow::Result<()> {
     check_startable(config)?;
+    let unusable = |file: &Path, error: anyhow::Error| format!("cannot use {}: {error:#}", file.display());
     for (index, route) in config.routes.iter().enumerate() {
         if let Some(settings) = &route.bloom
             && let Source::File(file) = &settings.source
         {
-            read_with(file, |ids| bloom::from_list(ids, &settings.field, settings.false_positive_rate))
-                .map_err(|error| config.locate_route(index, "bloom.source", error))?;
+            bloom::from_file(file, &settings.field, settings.false_positive_rate)
+                .map_err(|error| config.locate_route(index, "bloom.source", unusable(file, error)))?;
         }
     }
     if let Some(file) = &config.warm.file {
-        read_with(file, warm::read_urls).map_err(|error| config.locate("warm.file", error))?;
+        read_url_file(file).map_err(|error| config.locate("warm.file", unusable(file, error)))?;
     }
     if let Some(Source::File(file)) = &config.warm.sitemap {
-        read_with(file, |_| Ok(())).map_err(|error| config.locate("warm.sitemap", error))?;
+        Sitemap::read(file).map_err(|error| config.locate("warm.sitemap", unusable(file, error)))?;
     }
     Ok(())
 }
@@ -42,68 +44,35 @@ pub fn warnings(config: &Config) -> impl Iterator<Item = ConfigError> {
     })
 }
 
+/// A trial of all that a start builds, so that a node never joins its fleet only to fail.
 pub(super) fn check_startable(config: &Config) -> anyhow::Result<()> {
-    let at = |key| move |error: anyhow::Error| config.locate(key, format!("{error:#}"));
     let metrics = Arc::new(Metrics::new(1)?);
-    Routes::new(config, &metrics).map_err(|error| config.locate_route(error.index, error.key, error.message))?;
+    let routes = Routes::new(config, &metrics)?;
+    proxy::origins(config, &routes, Vec::new(), |settings| Origin::new(settings, 1, "seawall", metrics.clone()))?;
+    Ok(check_surroundings(config)?)
+}
+
+/// The files and servers that the settings name. A reload needs no more, as it builds its routes before it uses them.
+pub(super) fn check_surroundings(config: &Config) -> Result<(), ConfigError> {
+    let at = |key| move |error: anyhow::Error| config.locate(key, format!("{error:#}"));
     server::check(&config.server).map_err(at("server.tls"))?;
     config.redis.iter().try_for_each(redis::connection::check).map_err(at("redis"))?;
     if let Some(folder) = config.log.access_file.as_deref().and_then(Path::parent)
         && !Path::new(".").join(folder).is_dir()
     {
-        return Err(config.locate("log.access_file", format_args!("create the folder {}", folder.display())).into());
+        return Err(config.locate("log.access_file", format_args!("create the folder {}", folder.display())));
     }
-
-    check_origin(&config.origin, &metrics).map_err(|(key, message)| config.locate(key, message))?;
-    let mut checked = vec![&config.origin];
-    for (index, route) in config.routes.iter().enumerate() {
-        let in_route = |(key, message): Fault| config.locate_route(index, key, message);
-        check_guards(route, config).map_err(in_route)?;
-        match &route.origin {
-            Some(origin) if origin.urls.is_empty() => Err(in_route(("origin", "needs a `url`".into())))?,
-            Some(origin) if !checked.contains(&origin) => {
-                check_origin(origin, &metrics).map_err(in_route)?;
-                checked.push(origin);
-            }
-            Some(_) => {}
-            None if config.origin.urls.is_empty() => {
-                Err(in_route(("origin", "is missing; set it here, or set `url` under [origin]".into())))?;
-            }
-            None => {}
+    (0..).zip(&config.routes).try_for_each(|(index, route)| {
+        let bloom = route.bloom.as_ref();
+        if config.redis.is_none() && bloom.is_some_and(|bloom| matches!(bloom.source, Source::RedisSet(_))) {
+            let fix = "a Redis set needs a [redis] section; add one, or use a file or a URL";
+            return Err(config.locate_route(index, "bloom.source", fix));
         }
-    }
-    Ok(())
+        let unknown_id = bloom.and_then(|bloom| bloom.reply.as_ref());
+        for (key, reply) in [("fallback.file", route.fallback.as_ref()), ("bloom.reply.file", unknown_id)] {
+            let loaded = reply.map(|reply| Canned::load(reply, StatusCode::OK)).transpose();
+            loaded.map_err(|error| config.locate_route(index, key, format!("{error:#}")))?;
+        }
+        Ok(())
+    })
 }
-
-/// The key at fault, and what is wrong with it.
-type Fault = (&'static str, String);
-
-fn check_origin(origin: &OriginSettings, metrics: &Arc<Metrics>) -> Result<(), Fault> {
-    if let Some(file) = &origin.ca {
-        pem::authorities("origin.ca", Some(file)).map_err(|error| ("origin.ca", format!("{error:#}")))?;
-    }
-    if !origin.urls.is_empty() {
-        Origin::new(origin, 1, "seawall", metrics.clone()).map_err(|error| ("origin", format!("{error:#}")))?;
-    }
-    Ok(())
-}
-
-fn check_guards(route: &RouteSettings, config: &Config) -> Result<(), Fault> {
-    let bloom = route.bloom.as_ref();
-    if config.redis.is_none() && bloom.is_some_and(|bloom| matches!(bloom.source, Source::RedisSet(_))) {
-        return Err(("bloom.source", "a Redis set needs a [redis] section; add one, or use a file or a URL".into()));
-    }
-    let replies =
-        [("fallback.file", route.fallback.as_ref()), ("bloom.reply.file", bloom.and_then(|b| b.reply.as_ref()))];
-    for (key, file) in replies.into_iter().filter_map(|(key, reply)| Some((key, reply?.file.as_ref()?))) {
-        read_with(file, |_| Ok(())).map_err(|message| (key, message))?;
-    }
-    Ok(())
-}
-
-fn read_with<T>(file: &Path, parse: impl FnOnce(&[u8]) -> anyhow::Result<T>) -> Result<T, String> {
-    let parsed = list::read_file(file, LARGEST_FILE).and_then(|bytes| parse(&bytes));
-    parsed.with_context(|| format!("cannot use {}", file.display())).map_err(|error| format!("{error:#}"))
-}
-
-const LARGEST_FILE: usize = 1 << 30;

@@ -13,8 +13,8 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use self::check::check_startable;
 pub use self::check::{check, warnings};
+use self::check::{check_startable, check_surroundings};
 use crate::admin::Admin;
 use crate::body::text_reply;
 use crate::clock::Clock;
@@ -136,7 +136,7 @@ impl Node {
 
     /// Keeps the cache. Returns the changed settings that only a restart applies; an error changes nothing.
     pub fn reload(&self, mut config: Config) -> anyhow::Result<Vec<&'static str>> {
-        check_startable(&config)?;
+        check_surroundings(&config)?;
         warnings(&config).for_each(|warning| tracing::warn!("{warning}"));
         let first = &self.first_config;
         let mut server = first.server.clone();
@@ -162,6 +162,7 @@ impl Node {
         let deadline = Instant::now() + self.first_config.server.shutdown_grace;
         self.stop.cancel();
         let _has_its_own_deadline = self.serving.await;
+        self.warmer.stop();
         self.proxy.setup().services.refresher.stop();
         self.cache.stopping.cancel();
         self.cache.tasks.close();

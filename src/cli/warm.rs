@@ -1,12 +1,11 @@
 //! `seawall warm`: starts a warm-up on a node and follows it to its end.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Deserialize;
@@ -14,7 +13,8 @@ use serde::Deserialize;
 use super::remote::{Remote, Target, header};
 use super::{exit_code, print};
 use crate::config::Sources;
-use crate::warm::{Order, Progress, read_urls};
+use crate::guard::list::read_at_most;
+use crate::warm::{LONGEST_LIST, Order, Progress, read_url_file, read_urls};
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
@@ -92,21 +92,13 @@ fn orders(options: &Options) -> anyhow::Result<Vec<Order>> {
 }
 
 fn listed(file: &Path) -> anyhow::Result<Vec<String>> {
-    let source: Box<dyn Read> =
-        if file == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(file)?) };
-    let mut bytes = Vec::new();
-    source.take(LARGEST_LIST + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= LARGEST_LIST, "the list is larger than {} MiB", LARGEST_LIST >> 20);
-    let urls = read_urls(&bytes)?;
-    ensure!(!urls.is_empty(), "the list holds no URL");
-    Ok(urls)
+    if file == Path::new("-") { read_urls(&read_at_most(std::io::stdin(), LONGEST_LIST)?) } else { read_url_file(file) }
 }
 
 const BAR: &str = "{wide_bar} {pos}/{len}, {eta} left";
 const POLL_EVERY: Duration = Duration::from_millis(100);
 const URLS_PER_ORDER: usize = 5000;
 const BYTES_PER_ORDER: usize = 2 << 20;
-const LARGEST_LIST: u64 = 256 << 20;
 
 const EXAMPLES: &str = "\
 Examples:

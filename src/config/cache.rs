@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
 use super::values;
 
@@ -36,8 +37,11 @@ pub struct CacheSettings {
     pub never_expire: bool,
     pub credentials: Credentials,
     pub ignore_cookies: Vec<String>,
+    #[serde(deserialize_with = "some_names")]
     pub session_cookies: Option<Vec<String>>,
+    #[serde(deserialize_with = "names")]
     pub ignore_headers: Vec<String>,
+    #[serde(deserialize_with = "some_names")]
     pub vary: Option<Vec<String>>,
     pub ignore_query: Vec<String>,
     pub sort_query: bool,
@@ -109,4 +113,18 @@ impl Default for MemorySettings {
     fn default() -> Self {
         Self { size: 256 << 20 }
     }
+}
+
+/// Of headers or cookies. `"Accept, X-Tenant"` as one name would match nothing, and so let tenants share a reply.
+fn names<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    let names = Vec::<String>::deserialize(from)?;
+    let is_odd = |name: &String| name.is_empty() || name.contains([' ', '\t', ',', ';', '=']) || name.ends_with(':');
+    match names.iter().position(is_odd) {
+        Some(index) => Err(D::Error::custom(format!("item {} must be one name; write [\"a\", \"b\"]", index + 1))),
+        None => Ok(names),
+    }
+}
+
+fn some_names<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Error> {
+    names(from).map(Some)
 }

@@ -21,9 +21,11 @@ use http::{HeaderMap, Method, Response, StatusCode};
 
 pub use self::bloom::Probe;
 use self::bloom::{Filters, IdCheck, Verdict};
+pub use self::canned::Canned;
 pub use self::refusal::Refusal;
 use self::refusal::{Cause, Refusals};
 use self::route::{RouteGuards, hits, values};
+use crate::advice::Finding;
 use crate::body::Body;
 use crate::invalidate::{Invalidator, News};
 use crate::key::Url;
@@ -89,7 +91,7 @@ impl Guards {
         let Some(guards) = self.routes.get(matched.route.index).filter(|_| method != Method::OPTIONS) else {
             return Ok(None);
         };
-        if let Some(check) = guards.params.iter().find(|check| !check.passes(values(matched, query, &check.name))) {
+        if let Some(check) = guards.failed_param(matched, query) {
             return Err(self.refusals.count(Cause::Parameter(check.reply.clone())));
         }
         let Some(ids) = guards.ids.as_ref().filter(|_| is_safe(method)) else { return Ok(None) };
@@ -98,6 +100,19 @@ impl Guards {
             Verdict::Probe(probe) => Ok(Some(probe)),
             Verdict::Refuse => Err(self.refusals.count(Cause::UnknownId(ids.reply.clone()))),
         }
+    }
+
+    /// What `screen` has against a read, without counting a refusal or spending a probe.
+    pub fn foresee(&self, matched: &Matched, query: Option<&str>) -> Option<Finding> {
+        let guards = self.routes.get(matched.route.index)?;
+        let finding =
+            |code, name: &str, text, caveat| Finding { code, subject: Some(name.into()), text, fix: None, caveat };
+        if let Some(check) = guards.failed_param(matched, query) {
+            return Some(finding("params", &check.name, format!("{}, so this request gets a 400.", check.rule), None));
+        }
+        let ids = guards.ids.as_ref().filter(|ids| ids.unknown(values(matched, query, &ids.param)).is_some())?;
+        let text = "The Bloom filter does not know this id, so the request reaches the origin only as a probe.";
+        Some(finding("bloom", &ids.param, text.into(), Some("If it exists, add it to the source or with POST /ids.")))
     }
 
     /// Spends a client's allowance on a request that would itself call the origin.
@@ -128,7 +143,7 @@ impl Guards {
     }
 
     /// Whether the reply to a write here may name a new id in its JSON body.
-    pub fn wants_body(&self, _host: &str, path: &str) -> bool {
+    pub fn wants_body(&self, path: &str) -> bool {
         self.id_checks.iter().any(|ids| ids.is_created_by(path))
     }
 

@@ -12,6 +12,7 @@ use crate::config::{Bound, ParamSettings};
 pub struct ParamCheck {
     pub name: String,
     /// Says what the parameter must be, and never repeats what the client sent.
+    pub rule: String,
     pub reply: Arc<Canned>,
     settings: ParamSettings,
 }
@@ -30,8 +31,9 @@ impl ParamCheck {
             settings.pattern.as_ref().map(|_| "have the expected form".into()),
         ];
         let demands = demands.into_iter().flatten().collect::<Vec<String>>().join(" and ");
-        let reply = Canned::text(StatusCode::BAD_REQUEST, &format!("The parameter `{name}` must {demands}"));
-        Self { name: name.into(), reply: Arc::new(reply), settings: settings.clone() }
+        let rule = format!("The parameter `{name}` must {demands}");
+        let reply = Arc::new(Canned::text(StatusCode::BAD_REQUEST, &rule));
+        Self { name: name.into(), rule, reply, settings: settings.clone() }
     }
 
     /// A repeated parameter must pass each time, since origins differ on which one counts.

@@ -52,6 +52,10 @@ impl RouteGuards {
             fallback: fallback.transpose().context("fallback")?,
         })
     }
+
+    pub fn failed_param(&self, matched: &Matched, query: Option<&str>) -> Option<&ParamCheck> {
+        self.params.iter().find(|check| !check.passes(values(matched, query, &check.name)))
+    }
 }
 
 /// The decoded value of the path parameter of this name, or else each value that the query gives it.

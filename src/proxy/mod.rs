@@ -7,6 +7,7 @@ mod front;
 mod inspect;
 mod label;
 mod miss;
+mod origins;
 mod pass;
 mod present;
 mod purge;
@@ -25,6 +26,7 @@ use http::{HeaderValue, Request, Response};
 
 use self::decide::{Decision, SAMPLE};
 pub use self::inspect::{Inspection, StoredCopy};
+pub use self::origins::origins;
 pub use self::purge::{Purge, PurgeError};
 pub use self::setup::{Services, Setup};
 use self::visit::Visit;
@@ -54,9 +56,7 @@ impl Proxy {
     pub fn reload(&self, config: Config) -> anyhow::Result<()> {
         let previous = self.setup();
         let setup = Setup::new(config, previous.services.clone(), Some(&previous))?;
-        setup.services.refresher.keep_schedules(|old| {
-            setup.routes.all().iter().any(|new| new.settings == old.settings && new.origin == old.origin)
-        });
+        setup.services.refresher.keep_schedules(setup.routes.all());
         self.setup.store(Arc::new(setup));
         Ok(())
     }

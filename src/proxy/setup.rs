@@ -6,6 +6,7 @@ use crossbeam_utils::CachePadded;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::front::Front;
+use super::origins;
 use super::rendition::Renditions;
 use crate::advice::Advice;
 use crate::config::Config;
@@ -75,23 +76,11 @@ impl Services {
 impl Setup {
     pub(super) fn new(config: Config, services: Arc<Services>, previous: Option<&Self>) -> anyhow::Result<Self> {
         let Cache { metrics, invalidator, .. } = &*services.cache;
-        let routes = Routes::new(&config, metrics).map_err(|e| config.locate_route(e.index, e.key, e.message))?;
-
-        // Routes with equal settings share one pool, one cap and its circuits, across reloads too.
-        let mut known: Vec<_> = previous.iter().flat_map(|setup| setup.distinct_origins()).cloned().collect();
-        let mut origins = Vec::new();
-        for settings in routes.all().iter().map(|route| &route.origin) {
-            if !settings.urls.is_empty() && !known.iter().any(|origin| origin.settings() == settings) {
-                known.push(Arc::new(Origin::new(
-                    settings,
-                    services.fronts.len(),
-                    &services.pseudonym,
-                    metrics.clone(),
-                )?));
-            }
-            origins.push(known.iter().find(|origin| origin.settings() == settings).cloned());
-        }
-
+        let routes = Routes::new(&config, metrics)?;
+        let known = previous.iter().flat_map(|setup| setup.distinct_origins()).cloned().collect();
+        let origins = origins(&config, &routes, known, |settings| {
+            Origin::new(settings, services.fronts.len(), &services.pseudonym, metrics.clone())
+        })?;
         let for_guards = guard::Services {
             fleet: services.fleet.clone(),
             invalidator: invalidator.clone(),

@@ -25,10 +25,15 @@ pub struct Refresher {
     accepted: Arc<Semaphore>,
     /// After a gap in the purge log every entry is stale at once, and most of them needlessly.
     doubts: DefaultDirectRateLimiter,
-    scheduled: Mutex<HashMap<Key, Schedule>>,
+    schedules: Mutex<Schedules>,
 }
 
-type Schedule = (Arc<Route>, AbortOnDropHandle<()>);
+#[derive(Default)]
+struct Schedules {
+    by_key: HashMap<Key, (Arc<Route>, AbortOnDropHandle<()>)>,
+    /// Those of the last reload. A request that began before it may still bring an older one.
+    routes: Option<Vec<Arc<Route>>>,
+}
 
 impl Refresher {
     pub fn new(cache: Arc<Cache>) -> Arc<Self> {
@@ -37,7 +42,7 @@ impl Refresher {
             running: Semaphore::new(RUNNING),
             accepted: Arc::new(Semaphore::new(RUNNING + QUEUED)),
             doubts: RateLimiter::direct(Quota::per_second(DOUBTS_PER_SECOND)),
-            scheduled: Mutex::default(),
+            schedules: Mutex::default(),
         })
     }
 
@@ -72,22 +77,25 @@ impl Refresher {
         if !want.route.policy().never_expire || want.credential.is_some() || places(order) > 1 {
             return;
         }
-        let mut scheduled = self.scheduled.lock();
-        if scheduled.len() < SCHEDULED && !scheduled.contains_key(&key) && !self.running.is_closed() {
+        let Schedules { by_key, routes } = &mut *self.schedules.lock();
+        let is_current = || routes.as_ref().is_none_or(|routes| want.route.is_among(routes));
+        if by_key.len() < SCHEDULED && !by_key.contains_key(&key) && !self.running.is_closed() && is_current() {
             let task = self.clone().follow_schedule(key, Arc::new(Order::detached(&order.request, want.clone())));
-            scheduled.insert(key, (want.route.clone(), AbortOnDropHandle::new(tokio::spawn(task))));
+            by_key.insert(key, (want.route.clone(), AbortOnDropHandle::new(tokio::spawn(task))));
         }
     }
 
     /// Ends the schedules of routes that a reload has changed. Their next stale read starts them again.
-    pub fn keep_schedules(&self, is_current: impl Fn(&Route) -> bool) {
-        self.scheduled.lock().retain(|_, (route, _)| is_current(route));
+    pub fn keep_schedules(&self, routes: &[Arc<Route>]) {
+        let mut schedules = self.schedules.lock();
+        schedules.by_key.retain(|_, (route, _)| route.is_among(routes));
+        schedules.routes = Some(routes.to_vec());
     }
 
     /// Starts no more refreshes.
     pub fn stop(&self) {
         self.running.close();
-        self.scheduled.lock().clear();
+        self.schedules.lock().by_key.clear();
     }
 
     /// The flight begins only once there is room, so that a client who joins it does not join the queue.
@@ -115,7 +123,7 @@ impl Refresher {
                 self.refresh(key, &entry, || Order::detached(&order.request, order.want.clone()));
             }
         }
-        self.scheduled.lock().remove(&key);
+        self.schedules.lock().by_key.remove(&key);
     }
 }
 

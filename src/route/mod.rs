@@ -13,7 +13,7 @@ use matchit::Params;
 use self::paths::Paths;
 pub use self::sharing::Sharing;
 pub use self::template::{Template, has_param};
-use crate::config::{CacheSettings, Config, Consistency, OriginSettings, RouteSettings};
+use crate::config::{CacheSettings, Config, ConfigError, Consistency, OriginSettings, RouteSettings};
 use crate::key::host_name;
 use crate::telemetry::{Metrics, RouteMetrics};
 
@@ -43,28 +43,19 @@ pub struct Matched<'a> {
     params: Params<'a, 'a>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct RouteError {
-    /// Which `[[route]]`; one past the last stands for `[cache]`.
-    pub index: usize,
-    pub key: &'static str,
-    pub message: String,
-}
-
 impl Routes {
-    pub fn new(config: &Config, metrics: &Metrics) -> Result<Self, RouteError> {
+    pub fn new(config: &Config, metrics: &Metrics) -> Result<Self, ConfigError> {
         let unmatched = RouteSettings { cache: config.cache.clone(), ..RouteSettings::default() };
         let default = Arc::new(Route::new(config.routes.len(), &unmatched, config, metrics)?);
         let mut routes = Self { all: Vec::new(), default, any_host: Paths::default(), by_host: HashMap::default() };
         for (index, settings) in config.routes.iter().enumerate() {
             let route = Arc::new(Route::new(index, settings, config, metrics)?);
             let paths = match &settings.host {
-                Some(host) => routes.by_host.entry(host.trim_start_matches('*').to_ascii_lowercase()).or_default(),
+                Some(host) => routes.by_host.entry(host.trim_start_matches('*').into()).or_default(),
                 None => &mut routes.any_host,
             };
             let pattern = if settings.path.is_empty() && settings.host.is_some() { "/{*rest}" } else { &settings.path };
-            paths.insert(pattern, route.clone()).map_err(|message| RouteError { index, key: "path", message })?;
+            paths.insert(pattern, route.clone()).map_err(|message| config.locate_route(index, "path", message))?;
             routes.all.push(route);
         }
         routes.all.push(routes.default.clone());
@@ -92,8 +83,8 @@ impl Routes {
 }
 
 impl Route {
-    fn new(index: usize, settings: &RouteSettings, config: &Config, metrics: &Metrics) -> Result<Self, RouteError> {
-        let refuse = |key| move |message| RouteError { index, key, message };
+    fn new(index: usize, settings: &RouteSettings, config: &Config, metrics: &Metrics) -> Result<Self, ConfigError> {
+        let refuse = |key| move |message: String| config.locate_route(index, key, message);
         let name = match index == config.routes.len() {
             true => "default".into(),
             false => format!("{}{}", settings.host.as_deref().unwrap_or_default(), settings.path),
@@ -101,12 +92,6 @@ impl Route {
         let templates = |texts: &[String]| -> Result<Vec<_>, String> {
             texts.iter().map(|text| Template::parse(text, &settings.path)).collect()
         };
-        if let Some(odd) = settings.invalidates.iter().find(|text| !text.starts_with('/') && !text.starts_with("tag:"))
-        {
-            let message =
-                format!("{odd:?} is not a path (\"/shops\"), a prefix (\"/search*\") or a tag (\"tag:shops\")");
-            return Err(refuse("invalidates")(message));
-        }
         let negative_bodies = settings.cache.negative_bodies.iter().map(|text| {
             serde_json::from_str(text).map_err(|error| format!("{text:?} is not JSON ({error}); write 'null' or '[]'"))
         });
@@ -127,6 +112,11 @@ impl Route {
 
     pub fn policy(&self) -> &CacheSettings {
         &self.settings.cache
+    }
+
+    /// Whether a reload that made these routes has left this one as it was.
+    pub fn is_among(&self, routes: &[Arc<Self>]) -> bool {
+        routes.iter().any(|other| self.settings == other.settings && self.origin == other.origin)
     }
 
     pub fn is_strict(&self) -> bool {
@@ -154,7 +144,7 @@ impl<'a> Matched<'a> {
 pub(crate) mod tests {
     use super::*;
 
-    pub fn routes(routes: Vec<RouteSettings>) -> Result<Routes, RouteError> {
+    pub fn routes(routes: Vec<RouteSettings>) -> Result<Routes, ConfigError> {
         Routes::new(&Config { routes, ..Config::default() }, &Metrics::new(1).unwrap())
     }
 
@@ -173,7 +163,7 @@ pub(crate) mod tests {
         let routes = routes(vec![
             at(None, "/shops/{*rest}"),
             at(None, "/shops/{id}/menu"),
-            at(Some("A.test"), "/shops/{id}"),
+            at(Some("a.test"), "/shops/{id}"),
             at(Some("*.b.test"), ""),
             at(None, "/café"),
         ])
@@ -182,8 +172,8 @@ pub(crate) mod tests {
             ("x.test", "/shops/1/menu", "/shops/{id}/menu"),
             ("x.test", "/shops/1", "/shops/{*rest}"),
             ("x.test", "/shops/", "/shops/{*rest}"),
-            ("a.test:8080", "/shops/1", "A.test/shops/{id}"),
-            ("a.test.", "/shops/1", "A.test/shops/{id}"),
+            ("a.test:8080", "/shops/1", "a.test/shops/{id}"),
+            ("a.test.", "/shops/1", "a.test/shops/{id}"),
             ("a.test", "/shops/1/menu", "/shops/{id}/menu"),
             ("x.y.b.test", "/", "*.b.test"),
             ("b.test", "/", "default"),
@@ -195,10 +185,19 @@ pub(crate) mod tests {
 
     #[test]
     fn a_path_that_could_never_match_is_refused() {
-        for path in ["shops", "", "/shops/*", "/shops?x=1", "/shops/{"] {
-            assert_eq!(routes(vec![at(None, path)]).err().map(|error| error.key), Some("path"), "{path}");
+        let refusal = |text: String| {
+            let config = Config::parse(&format!(
+                "[[route]]
+path = '/a/{{x}}'
+[[route]]
+{text}"
+            ))
+            .unwrap();
+            Routes::new(&config, &Metrics::new(1).unwrap()).err().unwrap().to_string()
+        };
+        for path in ["shops", "", "/shops/*", "/shops?x=1", "/shops/{", "/a/{y}"] {
+            assert!(refusal(format!("path = '{path}'")).starts_with("proxy.toml:4: route.path: "), "{path}");
         }
-        assert_eq!(routes(vec![at(None, "/a/{x}"), at(None, "/a/{y}")]).err().map(|error| error.index), Some(1));
     }
 
     #[test]

@@ -24,7 +24,7 @@ use self::progress::Tally;
 pub use self::progress::{Failure, Progress};
 use self::run::Client;
 pub use self::sitemap::Sitemap;
-pub use self::urls::read_urls;
+pub use self::urls::{LONGEST_LIST, read_url_file, read_urls};
 use crate::body::Body;
 use crate::config::{Headers, Source, WarmSettings};
 use crate::redis::once::Once;
@@ -91,6 +91,11 @@ impl Warmer {
     /// Applies to the warm-ups that begin from now on.
     pub fn reload(&self, settings: &WarmSettings) {
         self.shared.settings.send_replace(settings.clone());
+    }
+
+    /// Gives up the running warm-ups and the schedule.
+    pub fn stop(&self) {
+        self.tasks.lock().abort_all();
     }
 
     /// True once the fleet has finished the warm-up at start, or `ready_wait` has passed.

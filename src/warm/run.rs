@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::Fetch;
 use super::progress::Tally;
 use super::sitemap::{LARGEST_SITEMAP, Sitemap};
-use super::urls::{self, LONGEST_LIST, Urls};
+use super::urls::{self, Urls};
 use crate::body::Body;
 use crate::config::{Source, WarmSettings};
 use crate::guard::list;
@@ -58,7 +58,7 @@ impl Client {
             tally.failed("urls", &error);
         }
         if let Some(file) = &plan.file
-            && let Err(error) = read_url_file(file).await.and_then(|listed| urls.extend(listed))
+            && let Err(error) = listed_in(file).await.and_then(|listed| urls.extend(listed))
         {
             tally.failed(&file.to_string_lossy(), &error);
         }
@@ -86,9 +86,7 @@ impl Client {
     async fn sitemap(&self, plan: &WarmSettings, source: &Source) -> anyhow::Result<Sitemap> {
         let url = match source.clone() {
             Source::Url(url) => url,
-            Source::File(file) => {
-                return spawn_blocking(move || Sitemap::parse(&list::read_file(&file, LARGEST_SITEMAP)?)).await?;
-            }
+            Source::File(file) => return spawn_blocking(move || Sitemap::read(&file)).await?,
             Source::RedisSet(_) => bail!("a sitemap is a file or a URL"),
         };
         let mut headers = plan.headers.first().cloned().unwrap_or_default().0;
@@ -132,9 +130,9 @@ impl Client {
     }
 }
 
-async fn read_url_file(file: &Path) -> anyhow::Result<Vec<String>> {
+async fn listed_in(file: &Path) -> anyhow::Result<Vec<String>> {
     let file = file.to_owned();
-    spawn_blocking(move || urls::read_urls(&list::read_file(&file, LONGEST_LIST)?)).await?
+    spawn_blocking(move || urls::read_url_file(&file)).await?
 }
 
 async fn read_body(mut body: Body, mut each: impl FnMut(&[u8]) -> anyhow::Result<()>) -> anyhow::Result<()> {

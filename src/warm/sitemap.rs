@@ -1,5 +1,7 @@
 //! Reads a sitemap or a sitemap index, as XML or text, gzipped or not.
 
+use std::path::Path;
+
 use anyhow::ensure;
 use roxmltree::{Document, Node, ParsingOptions};
 
@@ -13,6 +15,10 @@ pub struct Sitemap {
 }
 
 impl Sitemap {
+    pub fn read(file: &Path) -> anyhow::Result<Self> {
+        Self::parse(&list::read_file(file, LARGEST_SITEMAP)?)
+    }
+
     pub fn parse(bytes: &[u8]) -> anyhow::Result<Self> {
         let bytes = list::unpack(bytes, LARGEST_SITEMAP)?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);

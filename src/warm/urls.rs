@@ -1,6 +1,7 @@
 //! URLs as people list them, and the requests that clients would make for them.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use anyhow::{Context, ensure};
 use http::header::HOST;
@@ -46,6 +47,10 @@ impl Urls {
         urls.sort_unstable_by_key(|(_, place)| *place);
         urls.into_iter().map(|(url, _)| url).collect()
     }
+}
+
+pub fn read_url_file(file: &Path) -> anyhow::Result<Vec<String>> {
+    read_urls(&list::read_file(file, LONGEST_LIST)?)
 }
 
 /// The URLs in a list: one a line, a JSON array, or a column or field called `url`. Titles before the first are skipped.

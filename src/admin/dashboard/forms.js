@@ -9,7 +9,7 @@ import { remedy } from "./panels.js";
 /** @typedef {(...nodes: (Node | null)[]) => void} Report */
 /** @typedef {(name: string) => string} Fields */
 
-const VERDICT_TONES = { fresh: "good", stale: "warn", absent: "muted", pass: "bad" };
+const VERDICT_TONES = { fresh: "good", stale: "warn", absent: "muted", pass: "bad", refused: "bad" };
 
 export function connectForms() {
   onSubmit("#sign-in", signIn);

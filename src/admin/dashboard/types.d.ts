@@ -55,7 +55,7 @@ export interface Variant {
 export interface Inspection {
   route: string;
   key: string | null;
-  verdict: "fresh" | "stale" | "absent" | "pass";
+  verdict: "fresh" | "stale" | "absent" | "pass" | "refused";
   summary: string;
   reason: Finding | null;
   selecting: string[];

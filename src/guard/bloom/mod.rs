@@ -18,7 +18,7 @@ pub use self::bits::Bits;
 pub use self::filters::{Filters, LiveFilter};
 use self::probe::Probes;
 pub use self::probe::{Probe, Verdict};
-pub use self::source::from_list;
+pub use self::source::{from_file, from_list};
 use super::canned::Canned;
 use crate::config::BloomSettings;
 use crate::ledger::Record;
@@ -57,18 +57,18 @@ impl IdCheck {
 
     /// Refuses only a request whose every id is unknown, and only once the probes are spent.
     pub fn judge<'a>(&self, ids: impl Iterator<Item = Cow<'a, str>>) -> Verdict {
-        let (mut unknown, mut count) = (None, 0);
-        for digest in ids.filter(|id| !id.is_empty()).map(|id| id::digest(&id)) {
-            if self.live.filter.may_exist(digest) {
-                return Verdict::Pass;
-            }
-            (unknown, count) = (Some(digest), count + 1);
-        }
-        match unknown.map_or(Verdict::Pass, |digest| self.probes.send(&self.live, digest)) {
+        let Some((digest, count)) = self.unknown(ids) else { return Verdict::Pass };
+        match self.probes.send(&self.live, digest) {
             // A 200 for several ids does not say which of them exists.
             Verdict::Probe(_) if count > 1 => Verdict::Pass,
             verdict => verdict,
         }
+    }
+
+    /// Where there are ids and the filter knows none: the last one's digest, and how many there are.
+    pub fn unknown<'a>(&self, ids: impl Iterator<Item = Cow<'a, str>>) -> Option<(u64, usize)> {
+        let mut digests = ids.filter(|id| !id.is_empty()).map(|id| id::digest(&id)).zip(1..);
+        digests.try_fold(None, |_, last| (!self.live.filter.may_exist(last.0)).then_some(Some(last)))?
     }
 
     pub fn discover(&self, id: &str) -> Option<Record> {

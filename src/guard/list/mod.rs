@@ -65,7 +65,7 @@ pub fn bare(cell: &str) -> &str {
     cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '“' | '”' | '\u{feff}' | '\u{200b}'))
 }
 
-fn read_at_most(source: impl Read, limit: usize) -> anyhow::Result<Vec<u8>> {
+pub fn read_at_most(source: impl Read, limit: usize) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     ensure_within(bytes.len(), limit)?;

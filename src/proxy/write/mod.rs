@@ -76,7 +76,7 @@ impl Visit {
     /// work (S3 says 200 and then copies), so such a reply purges again when it ends.
     async fn watch_body(&self, url: &Url<'_>, reply: &mut Response<Body>, records: &[Record]) -> Option<Vec<u8>> {
         let is_endless = is_endless(reply.headers());
-        let names_ids = self.setup.guards.wants_body(&url.host, url.path()) && !is_endless;
+        let names_ids = self.setup.guards.wants_body(url.path()) && !is_endless;
         let mut is_at_work =
             reply.body().size_hint().exact().is_none() && !records.is_empty() && !is_grpc(reply.headers());
         let mut start = Vec::new();

@@ -66,6 +66,40 @@ async fn a_pass_and_an_unstorable_reply_give_their_reasons() {
 }
 
 #[tokio::test]
+async fn a_request_that_would_be_refused_gives_its_guard_and_costs_that_guard_nothing() {
+    let origin = Origin::counting().await;
+    let toml = format!(
+        "[[route]]\npath = '/shops/{{id}}'\norigin = '{}'\nparams.id.min = 1\n\
+         bloom = {{ param = 'id', source = 'ids', probes = 1 }}",
+        origin.url()
+    );
+    let node = Setup::new(&toml).file("ids", "7").start().await;
+    node.until("seawall_bloom_ids", 1).await;
+    for (path, code, cause) in
+        [("/shops/0", "params", "at least 1"), ("/shops/8", "bloom", "does not know"), ("/a", "no-route", "No route")]
+    {
+        for headers in [&[][..], &["Cookie: id=1"]] {
+            let found = inspect(&node, path, headers).await;
+            assert_eq!([&found["verdict"], &found["reason"]["code"]], ["refused", code], "{found}");
+            assert!(found["summary"].as_str().unwrap().contains(cause), "{found}");
+        }
+    }
+    assert_eq!(inspect(&node, "/shops/7", &[]).await["verdict"], "absent");
+    assert_eq!(node.metric("seawall_guard_refusals_total").await, 0.0);
+    assert_eq!(node.get("/shops/8").await.status, 200, "the one probe is unspent");
+}
+
+#[tokio::test]
+async fn a_copy_in_memory_is_shown_though_a_guard_would_refuse_its_miss() {
+    let origin = Origin::answering(|_| Reply::status(404)).await;
+    let toml = "[[route]]\npath = '/shops/{id}'\nnegative_ttl = '1h'\nbloom = { param = 'id', source = 'ids' }";
+    let node = Setup::new(toml).origin(&origin).file("ids", "7").start().await;
+    node.until("seawall_bloom_ids", 1).await;
+    node.get("/shops/8").header("accept", "*/*").await;
+    assert_eq!(inspect(&node, "/shops/8", &[]).await["verdict"], "fresh");
+}
+
+#[tokio::test]
 async fn a_bad_question_names_its_field() {
     let origin = Origin::counting().await;
     let node = Node::start(&origin, "").await;

@@ -229,6 +229,15 @@ async fn a_purge_names_a_url_as_clients_ask_for_it() {
 }
 
 #[tokio::test]
+async fn a_purge_on_every_host_follows_the_query_rules_of_a_host_in_capitals() {
+    let origin = Origin::counting().await;
+    let node = Node::start(&origin, "route = [{ host = 'Shop.Test', sort_query = true }]").await;
+    node.get("/a?b=2&a=1").await;
+    node.purge(&json!({ "urls": ["/a?b=2&a=1"] })).await;
+    assert_eq!(node.get("/a?b=2&a=1").await.seen(), ("MISS", "v2"));
+}
+
+#[tokio::test]
 async fn tags_are_hidden_from_clients_unless_kept_for_a_cdn() {
     let origin =
         Origin::answering(|call| call.versioned().header("surrogate-key", "a b").header("cache-tag", "c")).await;

@@ -121,3 +121,19 @@ async fn a_never_expiring_route_does_not_keep_calling_for_a_missing_item_or_with
     eventually("the open entry has been refreshed", async || origin.count("/open") >= 4).await;
     assert_eq!((origin.count("/gone"), origin.count("/mine")), (1, 1));
 }
+
+#[tokio::test]
+async fn a_miss_that_outlasts_a_reload_does_not_keep_the_old_origin_on_a_schedule() {
+    let (old, new) = (Origin::counting().await, Origin::counting().await);
+    let mut node = Node::start(&old, NEVER_EXPIRING).await;
+    old.hold();
+    let under_way = node.get("/a").spawn();
+    old.reached(1).await;
+    node.rewrite(&format!("origin.url = '{}'\n{NEVER_EXPIRING}", new.url()));
+    node.logged("reloaded").await;
+    old.release();
+    under_way.await.unwrap();
+    node.get("/a").await;
+    new.reached(4).await;
+    assert_eq!(old.total(), 1);
+}

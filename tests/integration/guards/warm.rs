@@ -216,3 +216,18 @@ async fn another_node_finishes_the_warm_up_of_one_that_dies() {
         assert!(is_cached(&second, target).await, "{target}");
     }
 }
+
+#[tokio::test]
+async fn a_node_that_stops_gives_up_its_warm_up() {
+    let origin = Origin::start(async |call| {
+        sleep_ms(200).await;
+        call.versioned()
+    })
+    .await;
+    let toml = format!("server.shutdown_grace = '1h'\n[warm]\nurls = {:?}", urls(5000));
+    let mut node = Node::start(&origin, &toml).await;
+    origin.reached(20).await;
+    node.signal(Signal::SIGTERM);
+    assert!(node.exited().await.success());
+    assert!(origin.total() < 5000);
+}

@@ -86,6 +86,62 @@ async fn a_fault_names_its_file_line_key_and_fix() {
     }
 }
 
+#[test]
+fn a_name_that_could_never_match_is_refused() {
+    for (line, key, fix) in [
+        ("vary = 'Accept, X-Tenant'", "vary", "one name"),
+        ("vary = ['X-Tenant ']", "vary", "one name"),
+        ("ignore_headers = ['X-Build: 7']", "ignore_headers", "one name"),
+        ("session_cookies = 'sessionid, csrftoken'", "session_cookies", "one name"),
+        ("session_cookies = ['sid=']", "session_cookies", "one name"),
+        ("host = 'https://shop.test'", "host", "*.example.com"),
+        ("host = 'shop.test/'", "host", "*.example.com"),
+        ("host = 'a.test, b.test'", "host", "*.example.com"),
+        ("host = 'shop.*'", "host", "*.example.com"),
+        ("host = '*'", "host", "*.example.com"),
+        ("host = ''", "host", "*.example.com"),
+        ("host = 'shop.test:443'", "host", "leave the port out"),
+        ("host = '*.shop.test:8080'", "host", "leave the port out"),
+        ("invalidates = '/shops/*/menu'", "invalidates", "only at the end of a path"),
+        ("invalidates = 'tag:shop-*'", "invalidates", "only at the end of a path"),
+        ("invalidates = 'tag: shops'", "invalidates", "tag:shops"),
+    ] {
+        let error = refusal(line).unwrap_or_else(|| panic!("{line} was accepted"));
+        assert!(error.contains(&format!(":5: route.{key}: ")) && error.contains(fix), "{line}: {error}");
+    }
+    for line in [
+        "vary = ['Accept', 'X-*']",
+        "session_cookies = ['wordpress_*', 'connect.sid']",
+        "host = 'Shop.test:8080'",
+        "host = '[::1]'",
+        "invalidates = ['/a/{*rest}', '/b/{rest}*', 'tag:{*rest}']",
+    ] {
+        assert_eq!(refusal(line), None, "{line}");
+    }
+}
+
+#[test]
+fn check_holds_a_file_to_the_limit_and_form_that_the_node_will() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let path = file.path().display();
+    for (line, size, cause) in [
+        (format!("fallback.file = '{path}'"), 9 << 20, "limit of 8"),
+        (format!("bloom = {{ param = 'id', source = '{path}' }}"), 513 << 20, "limit of 512"),
+        (format!("[warm]\nfile = '{path}'"), 257 << 20, "limit of 256"),
+        (format!("[warm]\nsitemap = '{path}'"), 0, "no URLs"),
+    ] {
+        file.as_file().set_len(size).unwrap();
+        let error = refusal(&line).unwrap_or_else(|| panic!("{line} was accepted"));
+        assert!(error.contains(cause), "{line}: {error}");
+    }
+}
+
+/// What `seawall check` says against a route with this line.
+fn refusal(line: &str) -> Option<String> {
+    let config = load(&format!("{ORIGIN}[[route]]\npath = '/{{*rest}}'\n{line}"), &[], &[]);
+    config.and_then(|config| seawall::app::check(&config).map_err(|error| error.to_string())).err()
+}
+
 #[tokio::test]
 async fn check_answers_in_json_for_scripts() {
     let good = check(ORIGIN, &["--json"]).await;

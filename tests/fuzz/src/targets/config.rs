@@ -21,7 +21,7 @@ pub fn check(input: &[u8]) {
     assert!(Config::parse(&format!("# A comment changes nothing.\n{text}")).is_ok_and(|again| again == config));
     assert!((0.0..=1.0).contains(&config.cache.jitter));
     match Routes::new(&config, &Metrics::new(1).unwrap()) {
-        Err(error) => assert!(config.locate_route(error.index, error.key, &error).to_string().contains(error.key)),
+        Err(error) => assert!(error.place.is_some() && !error.key.is_empty(), "{error}"),
         Ok(routes) => {
             for route in config.routes.iter().filter(|route| route.host.is_none()) {
                 if route.path.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'/') {
