@@ -38,7 +38,7 @@ struct Kept {
     material: Box<[u8]>,
     until: Millis,
     /// Memory's turn when it was made. Reads from here are hidden from moka, which must not evict the key for that.
-    turn: u64,
+    turn: u32,
     ready: Ready,
 }
 
@@ -66,13 +66,13 @@ impl Default for Front {
 }
 
 impl Front {
-    pub fn find(&self, material: &[u8], now: Millis, turn: u64) -> Option<&Ready> {
+    pub fn find(&self, material: &[u8], now: Millis, turn: u32) -> Option<&Ready> {
         let kept = self.places[self.hasher.hash_one(material) as usize % PLACES].kept.as_deref()?;
         (now < kept.until && turn == kept.turn && *kept.material == *material).then_some(&kept.ready)
     }
 
     /// Notes what memory had for a request that `find` did not serve.
-    pub fn offer(&mut self, material: &[u8], slot: &Slot, now: Millis, turn: u64) {
+    pub fn offer(&mut self, material: &[u8], slot: &Slot, now: Millis, turn: u32) {
         let hash = self.hasher.hash_one(material);
         let place = &mut self.places[hash as usize % PLACES];
         place.streak = if place.hash == hash { place.streak + 1 } else { 1 };
@@ -148,5 +148,5 @@ fn remembered<K: PartialEq>(
 const UNSHAREABLE_FOR: Millis = 50;
 const PLACES: usize = 1024;
 const VALUES: usize = 512;
-/// Enough for moka, which counts to 15, to know the key as popular before its reads are hidden from it.
-const STREAK: u8 = 16;
+/// Making a ready reply costs about what this many hits from it save.
+const STREAK: u8 = 8;
