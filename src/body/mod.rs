@@ -9,8 +9,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::HeaderMap;
 use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue};
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
@@ -83,6 +83,15 @@ pub fn is_endless(headers: &HeaderMap) -> bool {
 pub fn is_grpc(headers: &HeaderMap) -> bool {
     let kind = content_type(headers);
     begins_with(kind, "application/grpc") && !begins_with(kind, "application/grpc-")
+}
+
+/// Gives each value memory of its own. As parsed, each keeps its connection's whole read buffer alive.
+pub fn detach(headers: &mut HeaderMap) {
+    for value in headers.values_mut() {
+        if let Ok(copy) = HeaderValue::from_bytes(value.as_bytes()) {
+            *value = copy;
+        }
+    }
 }
 
 /// `starts_with` in any letter case.

@@ -8,7 +8,7 @@ use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, COOKIE, EXPECT, HOST, RANGE}
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Request, StatusCode, Uri};
 
-use crate::body::Body;
+use crate::body::{Body, detach};
 use crate::clock::Millis;
 use crate::key::{Caller, Coding, Credential, Key, Role, Survey, Url, kept_cookies, role};
 use crate::origin::{Call, Origin, Priority};
@@ -106,9 +106,8 @@ impl Order {
     /// With a copy of the request that keeps no connection's read buffer alive.
     pub fn detached(request: &Parts, want: Want) -> Self {
         let (mut copy, ()) = Request::new(()).into_parts();
-        for (name, value) in &request.headers {
-            copy.headers.extend(HeaderValue::from_bytes(value.as_bytes()).map(|value| (name.clone(), value)));
-        }
+        copy.headers = request.headers.clone();
+        detach(&mut copy.headers);
         Self { request: copy, want }
     }
 

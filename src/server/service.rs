@@ -15,7 +15,7 @@ use hyper::body::Incoming;
 use super::activity::{Activity, Busy};
 use super::screen::screen;
 use super::{Answer, Handler, Peer, Shared};
-use crate::body::{Body, BodyError, StallTimer, is_endless};
+use crate::body::{Body, BodyError, StallTimer, detach, is_endless};
 
 pub struct Service<H> {
     pub handler: Arc<H>,
@@ -84,7 +84,12 @@ impl Future for Replying {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut reply = if let Some(Answer::Later(reply)) = &mut self.answer {
-            ready!(reply.as_mut().poll(cx))
+            let mut reply = ready!(reply.as_mut().poll(cx));
+            if !self.http1 {
+                // HPACK's table holds on to values for as long as the client stays.
+                detach(reply.headers_mut());
+            }
+            reply
         } else if let Some(Answer::Now(reply)) = self.answer.take() {
             reply
         } else {

@@ -5,6 +5,7 @@ use seawall::fill::compress;
 use seawall::key::Coding;
 
 use super::*;
+use crate::transport::peers::Http2Client;
 
 #[tokio::test]
 async fn fills_past_their_budget_arrive_whole_unstored_and_give_it_back() {
@@ -63,6 +64,22 @@ async fn a_reply_that_unpacks_past_max_object_size_is_fetched_plain_instead() {
     let got = with_gzip().await;
     assert!(got.cache() == "HIT" && got.body == gibibyte);
     pressed.assert_grew_less_than(96);
+}
+
+#[tokio::test]
+async fn idle_http2_clients_keep_no_part_of_the_replies_that_they_had() {
+    let body = Bytes::from(vec![b'7'; 30_000]);
+    let script = move |call: Call| Reply::ok(body.clone()).cache_control("no-store").header("x-id", call.path());
+    let pressed = Pressed::start("", script).await;
+    let mut idle = Vec::new();
+    for _ in 0..40 {
+        let client = Http2Client::to(&pressed.node).await;
+        for nth in 0..60 {
+            assert_eq!(client.get(&format!("/{nth}")).await.body.len(), 30_000);
+        }
+        idle.push(client);
+    }
+    pressed.assert_grew_less_than(32);
 }
 
 /// Counts bytes up to `enough` or the body's end, without keeping them.

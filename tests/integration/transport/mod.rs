@@ -8,7 +8,7 @@ mod http2;
 mod limits;
 mod malformed;
 mod overload;
-mod peers;
+pub mod peers;
 mod property;
 mod services;
 mod streaming;
