@@ -48,7 +48,7 @@ def parse(suites: Mapping[str, Sequence[str]]) -> Options:
     add("--binary", type=Path, help="the Seawall to measure (default: build the release binary)")
     add("--trace", type=Path, default=ROOT.parent / "shared/data/web07.trace.xz", help="path of web07.trace.xz")
     add("--json", type=Path, metavar="FILE", help="also write the tables, with each round's figure, as JSON")
-    add("--perf", type=Path, metavar="FILE", help="`perf record` Seawall in an extra round of one cpu workload")
+    add("--perf", type=Path, metavar="FILE", help="profile an extra round of each cpu workload; FILE keeps the last")
     args = parser.parse_args()
 
     every_workload = [workload for workloads in suites.values() for workload in workloads]
@@ -71,8 +71,8 @@ def parse(suites: Mapping[str, Sequence[str]]) -> Options:
         parser.error(f"the workload {name!r} is not in {' or '.join(args.suites)}")
     args.workloads = args.workloads or available
     args.proxies = [proxy for proxy in PROXIES if proxy in args.proxies]
-    if args.perf and (args.suites != ["cpu"] or len(args.workloads) != 1 or "seawall" not in args.proxies):
-        parser.error("--perf needs Seawall and exactly one workload of the cpu suite, such as -w hit")
+    if args.perf and (args.suites != ["cpu"] or "seawall" not in args.proxies):
+        parser.error("--perf needs Seawall and the cpu suite alone")
     return Options(**vars(args))
 
 

@@ -1,12 +1,7 @@
 """Alternating rounds, and the CPU time of one."""
 
-import signal
-import subprocess
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
 from harness.check import InvalidRunError, require
@@ -55,15 +50,3 @@ def hit_cost(processes: Sequence[Process], origin: Origin, load: Callable[[], in
     measured = cost(processes, origin, load)
     require(not measured.origin_calls, f"{measured.origin_calls:,} of {measured.requests:,} hits reached the origin")
     return measured.microseconds
-
-
-@contextmanager
-def profiled(process: Process, file: Path) -> Iterator[None]:
-    command = ["perf", "record", "-q", "-g", "-F", "4999", "-o", str(file), "-p", str(process.pid)]
-    with subprocess.Popen(command, stdout=sys.stderr) as perf:
-        try:
-            yield
-            require(perf.poll() is None, "perf could not record; see its message above")
-        finally:
-            perf.send_signal(signal.SIGINT)
-    print(f"To read the profile: perf report --no-children -g none -i {file}", file=sys.stderr)

@@ -13,10 +13,11 @@ from harness.load import STREAMS, Keys, h2load, wrk
 from harness.origin import KIB, Origin
 from harness.peers import lacks
 from harness.process import Process
+from harness.profile import profiled, shares
 from harness.proxy import Proxy, Setup
 from harness.redis import Redis
 from harness.report import Cell, Figure, Row, Target
-from harness.rounds import alternate, cost, hit_cost, profiled
+from harness.rounds import alternate, cost, hit_cost
 from harness.seawall import start_node
 
 TABLE = "CPU µs per request"
@@ -161,6 +162,7 @@ class Workload:
         if lab.options.perf:
             entrants["seawall"].profiling = True
             rounds["seawall"]()
+            yield shares(self.title, lab.options.perf)
 
 
 _ONCE = Setup(rereads=False)
