@@ -27,7 +27,7 @@ pub struct Lease<'a> {
     wake_up: &'a Notify,
     shelf: Shelf,
     key: Key,
-    token: String,
+    token: Bytes,
     held: bool,
 }
 
@@ -50,7 +50,7 @@ impl Leases {
 
     pub fn lease(&self, worker: usize, url: &Url, key: Key) -> Lease<'_> {
         let entries = self.entries(worker);
-        let token = format!("{:x}", self.node.0 ^ fastrand::u64(..) | 1 << 63);
+        let token = format!("{:x}", self.node.0 ^ fastrand::u64(..) | 1 << 63).into();
         Lease {
             entries,
             wake_up: self.wake_up(key.number() as u16),

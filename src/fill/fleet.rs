@@ -23,7 +23,7 @@ impl Fill {
         };
         // The fill lives on meanwhile, so that the body's copy on its way to Redis stays charged to the budget.
         self.pilot.close();
-        Box::pin(lease.release(outcome)).await;
+        lease.release(outcome).await;
     }
 
     /// Returns whether the fill has landed. If not, the origin is next, with or without the lease.

@@ -37,12 +37,11 @@ impl Fill {
         if matches!(encoding, Encoding::Compressible | Encoding::Decodable) {
             vary_on_coding(&mut head.headers);
         }
-        let personal = head.headers.iter().filter(|(name, _)| is_personal(name));
-        let personal: HeaderMap = personal.map(|(name, value)| (name.clone(), value.clone())).collect();
+        head.headers.remove(CONTENT_LENGTH);
         let about = About {
             id: self.cache.invalidator.name.0 ^ fastrand::u64(..),
             status: head.status,
-            head: Head::pack(&head.headers, |name| name != AGE && name != CONTENT_LENGTH && !is_personal(name)),
+            head: Head::pack(&head.headers, |name| name != AGE && !is_personal(name)),
             tags: tags.join("\n").into(),
             encoding,
             received,
@@ -50,7 +49,7 @@ impl Fill {
             took: received - sent,
             position: stamp.shared,
         };
-        drop(head);
+        let mut headers = Some(head.headers);
         let order = self.order.clone();
         let entry = |about, body| Arc::new(Entry::new(about, body, &order.want.url, stamp.local, Standing::Clear));
         let shared = |entry| Shared { entry, spool: None, stamp: stamp.local, source, variant: variant.clone() };
@@ -58,9 +57,7 @@ impl Fill {
         let body = match body {
             Body::Whole(body) if source == Source::Revalidated => body,
             Body::Whole(body) => Bytes::copy_from_slice(&body),
-            stream => {
-                Box::pin(self.relay(stream, shared(entry(about.clone(), Bytes::new())), personal.clone())).await?
-            }
+            stream => Box::pin(self.relay(stream, shared(entry(about.clone(), Bytes::new())), &mut headers)).await?,
         };
         let entry = entry(self.settled(about, &body), body);
         let key = variant.as_ref().map_or(self.order.want.primary, |(_, key)| *key);
@@ -74,7 +71,7 @@ impl Fill {
             }
         }
         self.pilot.close();
-        self.land_with(Landing::Reply(shared(entry.clone())), personal, None);
+        self.land_with(Landing::Reply(shared(entry.clone())), headers, None);
         match source {
             Source::Error => Err(Ending::Failed),
             _ if entry.about.came_expired() => Err(Ending::Unshareable),

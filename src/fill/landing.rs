@@ -50,11 +50,21 @@ pub enum Source {
 
 /// What the client that led the flight gets.
 pub enum Own {
-    Landing {
-        landing: Landing,
-        personal: HeaderMap,
-        reader: Option<Reader>,
-    },
+    Landing(Landing, Lead),
     /// A reply that nobody else may have.
     Exclusive(Response<Body>, Reason),
+}
+
+/// What the leader has beyond the waiters' share.
+pub struct Lead {
+    /// As the origin sent them, with those that are not stored.
+    pub headers: Option<HeaderMap>,
+    /// A place at the start of the body.
+    pub reader: Option<Reader>,
+}
+
+impl Shared {
+    pub fn whole(entry: Arc<Entry>, stamp: u64, source: Source) -> Self {
+        Self { entry, spool: None, stamp, source, variant: None }
+    }
 }

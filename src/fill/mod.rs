@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use self::landing::{Landing, Own, Shared, Source};
+pub use self::landing::{Landing, Lead, Own, Shared, Source};
 pub use self::order::{Client, Order, Want, set_host};
 pub use self::transform::{compress, gunzip};
 use crate::clock::{Clock, Millis};
@@ -135,16 +135,16 @@ impl Fill {
     }
 
     fn land_whole(&mut self, entry: Arc<Entry>, stamp: u64, source: Source) {
-        self.land(Landing::Reply(Shared { entry, spool: None, stamp, source, variant: None }));
+        self.land(Landing::Reply(Shared::whole(entry, stamp, source)));
     }
 
     fn land(&mut self, landing: Landing) {
         self.pilot.close();
-        self.land_with(landing, HeaderMap::new(), None);
+        self.land_with(landing, None, None);
     }
 
-    fn land_with(&mut self, landing: Landing, personal: HeaderMap, reader: Option<Reader>) {
-        self.tell_leader(Own::Landing { landing: landing.clone(), personal, reader });
+    fn land_with(&mut self, landing: Landing, headers: Option<HeaderMap>, reader: Option<Reader>) {
+        self.tell_leader(Own::Landing(landing.clone(), Lead { headers, reader }));
         self.pilot.land(landing);
     }
 

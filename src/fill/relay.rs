@@ -17,16 +17,19 @@ use crate::rules::Reason;
 
 impl Fill {
     /// Returns the body if it came whole, and small and soon enough to store. `head` has no body yet.
-    pub(super) async fn relay(&mut self, mut body: Body, head: Shared, personal: HeaderMap) -> Result<Bytes, Ending> {
+    /// The leader's `headers` are taken only if it lands.
+    pub(super) async fn relay(
+        &mut self,
+        mut body: Body,
+        head: Shared,
+        headers: &mut Option<HeaderMap>,
+    ) -> Result<Bytes, Ending> {
         let mut writer = Writer::new(body.size_hint().exact(), self.cache.budget.clone());
         let (route, received) = (self.order.want.route.clone(), head.entry.about.received);
         let (spool, reader) = (writer.spool().clone(), writer.spool().reader());
-        let mut unlanded = Some((Landing::Reply(Shared { spool: Some(spool), ..head }), personal, reader));
+        let mut unlanded = Some((Landing::Reply(Shared { spool: Some(spool), ..head }), reader));
         let mut land = |fill: &mut Self| {
-            unlanded
-                .take()
-                .into_iter()
-                .for_each(|(landing, personal, reader)| fill.land_with(landing, personal, reader));
+            unlanded.take().into_iter().for_each(|(landing, reader)| fill.land_with(landing, headers.take(), reader));
         };
         // Once a head has gone out, an old copy can no longer stand in for a body that breaks off.
         if self.held.as_ref().is_none_or(|held| self.usability(held) > Usability::OnError) {

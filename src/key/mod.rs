@@ -32,6 +32,10 @@ impl Digest {
         Self(digest)
     }
 
+    pub fn hex(self) -> [u8; 32] {
+        std::array::from_fn(|at| b"0123456789abcdef"[usize::from(self.0[at / 2] >> (4 - at % 2 * 4) & 15)])
+    }
+
     pub fn number(self) -> u128 {
         u128::from_be_bytes(self.0)
     }
@@ -39,7 +43,7 @@ impl Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", self.number())
+        f.write_str(str::from_utf8(&self.hex()).unwrap_or_default())
     }
 }
 

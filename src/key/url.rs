@@ -53,11 +53,11 @@ impl<'a> Url<'a> {
     }
 
     pub fn path(&self) -> &str {
-        self.target.split_once('?').map_or(&self.target, |(path, _)| path)
+        &self.target[..self.path_length()]
     }
 
     pub fn query(&self) -> Option<&str> {
-        self.target.split_once('?').map(|(_, query)| query)
+        self.target.get(self.path_length() + 1..)
     }
 
     /// With the query as `ignore_query` and `sort_query` leave it.
@@ -77,6 +77,10 @@ impl<'a> Url<'a> {
             url.target = format!("{}{mark}{}", self.path(), pairs.join("&")).into();
         }
         url
+    }
+
+    fn path_length(&self) -> usize {
+        memchr::memchr(b'?', self.target.as_bytes()).unwrap_or(self.target.len())
     }
 
     pub fn to_static(&self) -> Url<'static> {

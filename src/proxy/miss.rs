@@ -3,42 +3,31 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::CONTENT_ENCODING;
-use http::{HeaderMap, Method, Response, StatusCode};
+use http::StatusCode;
 use prometheus::IntGauge;
 
 use super::label::{Forward, Label, Served};
-use super::present::{rendition_for, stored_reply, tailor, timed, wants_range};
 use super::read::{Found, is_refused_by_client};
 use super::visit::Visit;
-use crate::body::Body;
 use crate::entry::{Entry, Usability, Variants};
-use crate::fill::{Fill, Landing, Order, Own, Purpose, Shared, Source};
-use crate::flight::{Pilot, Reader, Seat, Ticket};
-use crate::key::{Accepts, Coding, Key};
+use crate::fill::{Fill, Landing, Lead, Order, Own, Purpose, Shared, Source};
+use crate::flight::{Pilot, Seat, Ticket};
+use crate::key::Key;
 use crate::ledger::Standing;
 use crate::memory::{Slot, Until};
-use crate::rules::{Encoding, Reason};
-use crate::telemetry::{Outcome, Tier};
+use crate::rules::Reason;
+use crate::telemetry::Outcome;
 
 /// One request's way through the flights that it joins.
-struct Miss<'a> {
-    visit: &'a Visit,
-    order: Arc<Order>,
+pub struct Miss<'a> {
+    pub visit: &'a Visit,
+    pub order: Arc<Order>,
     /// The ledger's head when the request came. Later purges owe it nothing.
     arrival: u64,
-    forward: Forward,
+    pub forward: Forward,
     variants: Option<Arc<Until<Variants>>>,
     rejected: Option<Ticket<Landing>>,
     is_admitted: bool,
-}
-
-/// A flight's reply, as one request got it.
-struct Share {
-    shared: Shared,
-    /// Only the leader has these: headers that are not stored, and a place at the start of the body.
-    personal: Option<HeaderMap>,
-    reader: Option<Reader>,
 }
 
 impl Visit {
@@ -115,13 +104,13 @@ impl Miss<'_> {
         {
             drop(pilot);
             return Some(match held.filter(|held| cache.usability(held, &self.order.want.url) <= Usability::OnError) {
-                Some(held) => self.present(Share::of(held, Source::Rescue)).await,
+                Some(held) => self.present(Shared::whole(held, 0, Source::Rescue), None).await,
                 None => self.visit.refused(refusal),
             });
         }
         match Fill::new(cache.clone(), self.order.clone(), key, purpose, held, pilot).spawn().await.ok()? {
             Own::Exclusive(reply, reason) => Some(self.exclusive(reply, reason).await),
-            Own::Landing { landing, personal, reader } => self.take(key, landing, Some(personal), reader).await,
+            Own::Landing(landing, lead) => self.take(key, landing, Some(lead)).await,
         }
     }
 
@@ -139,17 +128,11 @@ impl Miss<'_> {
             return Some(label.because("timeout").on_text(StatusCode::GATEWAY_TIMEOUT, "Gateway Timeout"));
         };
         self.rejected = Some(ticket);
-        self.take(key, landing?, None, None).await
+        self.take(key, landing?, None).await
     }
 
-    async fn take(
-        &mut self,
-        key: Key,
-        landing: Landing,
-        personal: Option<HeaderMap>,
-        reader: Option<Reader>,
-    ) -> Option<Served> {
-        let (visit, is_leader) = (self.visit, personal.is_some());
+    async fn take(&mut self, key: Key, landing: Landing, lead: Option<Lead>) -> Option<Served> {
+        let (visit, is_leader) = (self.visit, lead.is_some());
         let shared = match landing {
             Landing::Reply(shared) => shared,
             Landing::Varies(variants) => {
@@ -186,7 +169,7 @@ impl Miss<'_> {
         if is_leader {
             visit.setup.services.refresher.schedule(key, &self.order);
         }
-        Some(self.present(Share { shared, personal, reader }).await)
+        Some(self.present(shared, lead).await)
     }
 
     fn is_servable(&self, entry: &Entry) -> bool {
@@ -196,7 +179,7 @@ impl Miss<'_> {
 
     async fn serve_held(&self, key: Key, entry: Arc<Entry>) -> Served {
         self.refresh_if_stale(key, &entry);
-        self.present(Share::of(entry, Source::Memory)).await
+        self.present(Shared::whole(entry, 0, Source::Memory), None).await
     }
 
     fn refresh_if_stale(&self, key: Key, entry: &Arc<Entry>) {
@@ -204,91 +187,6 @@ impl Miss<'_> {
         if matches!(services.cache.usability(entry, &want.url), Usability::Stale | Usability::OnError) {
             services.refresher.refresh(key, entry, || Order::detached(request, want.clone()));
         }
-    }
-
-    async fn present(&self, Share { shared, personal, reader }: Share) -> Served {
-        let (visit, Order { request, want }, about) = (self.visit, &*self.order, &shared.entry.about);
-        if let Some(fallback) = visit.fallback_for(about.status) {
-            return fallback;
-        }
-        let label = self.label(&shared, personal.is_none());
-        let length = shared.spool.as_ref().map_or(Some(shared.entry.body.len() as u64), |spool| spool.length);
-        let mut coding = rendition_for(about, length, &request.headers);
-        let needs_whole = coding.is_some() || request.method == Method::GET && wants_range(&request.headers);
-        let body = match &shared.spool {
-            None => Some(Body::Whole(shared.entry.body.clone())),
-            Some(spool) if needs_whole => {
-                drop(reader);
-                spool.whole().await.map(Body::Whole)
-            }
-            Some(spool) => reader.or_else(|| spool.reader()).map(Body::stream),
-        };
-        let body = match (body, coding) {
-            (Some(Body::Whole(whole)), Some(wanted)) => {
-                let limit = want.route.policy().max_object_size;
-                let made =
-                    Box::pin(visit.setup.services.renditions.make(&shared.entry, whole.clone(), wanted, limit)).await;
-                coding = coding.filter(|_| made.is_some());
-                made.or((about.encoding == Encoding::Compressible).then_some(whole)).map(Body::Whole)
-            }
-            (body, _) => body,
-        };
-        let Some(body) = body else { return self.pass(&Reason::TooLarge).await };
-
-        if shared.spool.is_none() || want.route.negative_bodies.is_empty() {
-            visit.confirm(if about.freshness.negative { StatusCode::NOT_FOUND } else { about.status });
-        }
-        let (age, label) = timed(about, label, visit.setup.cache().clock.now());
-        let mut reply = stored_reply(about, body, coding, age);
-        reply.headers_mut().extend(personal.unwrap_or_default());
-        tailor(&mut reply, request);
-        visit.labelled(reply, label)
-    }
-
-    fn label(&self, shared: &Shared, collapsed: bool) -> Label {
-        let held = |tier| match self.visit.setup.cache().usability(&shared.entry, &self.order.want.url) {
-            Usability::Stale | Usability::OnError => Label::new(Outcome::Stale, tier),
-            _ => Label::new(Outcome::Hit, tier),
-        };
-        let fetched = Label { stored: true, collapsed, ..Label::forwarded(Outcome::Miss, self.forward) };
-        match shared.source {
-            Source::Memory => held(Tier::Memory),
-            Source::Redis => held(Tier::Redis).because("redis"),
-            Source::Origin => fetched,
-            Source::Revalidated => fetched.because("revalidated"),
-            Source::Error => Label { stored: false, ..fetched },
-            Source::Rescue => Label::new(Outcome::Stale, Tier::Memory).because("stale-if-error"),
-        }
-    }
-
-    /// The fill asked for the whole reply in a coding of its choice, which may not be what this client can use.
-    async fn exclusive(&self, mut reply: Response<Body>, reason: Reason) -> Served {
-        let (visit, request) = (self.visit, &self.order.request);
-        visit.setup.advice.note(&visit.route().name, &reason, 1);
-        let is_unreadable = reply.headers().get(CONTENT_ENCODING).is_some_and(|coding| coding == "gzip")
-            && !Accepts::of(&request.headers).allows(Coding::Gzip);
-        // Asking again is a last resort, since a link may be good for one use.
-        let needs_cutting = reply.status() == StatusCode::OK
-            && wants_range(&request.headers)
-            && matches!(reply.body(), Body::Stream(_));
-        // The refusal or redirect of a GET may not be that of a HEAD: signatures cover the method.
-        let may_differ = request.method == Method::HEAD && !reply.status().is_success();
-        if is_unreadable || needs_cutting || may_differ {
-            drop(reply);
-            return self.pass(&reason).await;
-        }
-        tailor(&mut reply, request);
-        visit.passed(reply, Label::forwarded(Outcome::Pass, self.forward).because(reason.code()))
-    }
-
-    async fn pass(&self, reason: &Reason) -> Served {
-        Box::pin(self.visit.pass(self.order.request.clone(), Body::empty(), self.forward, reason)).await
-    }
-}
-
-impl Share {
-    fn of(entry: Arc<Entry>, source: Source) -> Self {
-        Self { shared: Shared { entry, spool: None, stamp: 0, source, variant: None }, personal: None, reader: None }
     }
 }
 

@@ -14,6 +14,7 @@ mod purge;
 mod read;
 mod rendition;
 mod setup;
+mod share;
 mod visit;
 mod write;
 

@@ -46,10 +46,17 @@ pub fn timed(about: &About, label: Label, now: Millis) -> (i64, Label) {
     (age, Label { ttl, ..label })
 }
 
-pub fn stored_reply(about: &About, body: Body, rendition: Option<Coding>, age: i64) -> Response<Body> {
+/// `headers` spares the unpacking where they are at hand.
+pub fn stored_reply(
+    about: &About,
+    headers: Option<HeaderMap>,
+    body: Body,
+    rendition: Option<Coding>,
+    age: i64,
+) -> Response<Body> {
     let mut reply = Response::new(body);
     *reply.status_mut() = about.status;
-    *reply.headers_mut() = about.head.unpack(OUR_HEADERS);
+    *reply.headers_mut() = headers.unwrap_or_else(|| about.head.unpack(OUR_HEADERS));
     reply.headers_mut().insert(AGE, age.into());
     if let Some(coding) = rendition {
         recode(reply.headers_mut(), coding);

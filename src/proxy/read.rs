@@ -85,7 +85,7 @@ impl Read<'_, '_> {
             None => entry.body.clone(),
         };
         let (age, label) = timed(&entry.about, Label::new(outcome, Tier::Memory), self.now);
-        let mut reply = stored_reply(&entry.about, Body::Whole(body), coding, age);
+        let mut reply = stored_reply(&entry.about, None, Body::Whole(body), coding, age);
         tailor(&mut reply, self.request);
         Some(label.on(reply))
     }

@@ -1,6 +1,5 @@
 //! Entries and their leases. All the keys of one URL share a cluster slot.
 
-use std::fmt::Write;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,6 +18,7 @@ use crate::ledger::{decoded, site};
 pub struct Entries {
     connection: Connection,
     namespace: Arc<str>,
+    wake_channel: Bytes,
     claim: Script,
     renew: Script,
     release: Script,
@@ -27,7 +27,7 @@ pub struct Entries {
 
 /// Where one URL's keys live.
 pub struct Shelf {
-    prefix: String,
+    prefix: Vec<u8>,
 }
 
 pub enum Claimed {
@@ -61,6 +61,7 @@ impl Entries {
         Self {
             connection,
             namespace: namespace.into(),
+            wake_channel: Self::wake_channel(namespace).into(),
             claim: Script::from_lua(include_str!("lua/claim.lua")),
             renew: Script::from_lua(include_str!("lua/renew.lua")),
             release: Script::from_lua(include_str!("lua/release.lua")),
@@ -74,7 +75,7 @@ impl Entries {
     }
 
     pub fn shelf(&self, url: &Url) -> Shelf {
-        Shelf { prefix: format!("{}:{{{}}}:", self.namespace, Digest::of(&decoded(&url.target))) }
+        Shelf { prefix: [self.namespace.as_bytes(), b":{", &Digest::of(&decoded(&url.target)).hex(), b"}:"].concat() }
     }
 
     pub async fn claim(
@@ -82,10 +83,10 @@ impl Entries {
         shelf: &Shelf,
         key: Key,
         rejected: &[u8],
-        token: &str,
+        token: &Bytes,
         life: Millis,
     ) -> Result<Claimed, RedisError> {
-        let args = vec![Bytes::copy_from_slice(rejected).into(), token.into(), life.into()];
+        let args = vec![Bytes::copy_from_slice(rejected).into(), token.clone().into(), life.into()];
         let claimed = self.connection.eval(&self.claim, vec![shelf.entry(key), shelf.lease(key)], args).await;
         let (kind, value): (u8, Bytes) = match claimed {
             // While its slot moves, a cluster runs no script that names both a present key and an absent one.
@@ -105,25 +106,27 @@ impl Entries {
         })
     }
 
-    pub async fn renew(&self, shelf: &Shelf, key: Key, token: &str, life: Millis) -> Result<(), RedisError> {
-        self.connection.eval(&self.renew, vec![shelf.lease(key)], vec![token.into(), life.into()]).await
+    pub async fn renew(&self, shelf: &Shelf, key: Key, token: &Bytes, life: Millis) -> Result<(), RedisError> {
+        self.connection.eval(&self.renew, vec![shelf.lease(key)], vec![token.clone().into(), life.into()]).await
     }
 
     pub async fn release(
         &self,
         shelf: &Shelf,
         leased: Key,
-        token: &str,
+        token: &Bytes,
         outcome: Result<Deposit, Ending>,
     ) -> Result<(), RedisError> {
-        let mut keys = vec![shelf.lease(leased), shelf.index()];
-        let mut args: Vec<Value> = vec![token.into(), Self::wake_channel(&self.namespace).into()];
+        let (mut keys, mut args) = (Vec::with_capacity(4), Vec::<Value>::with_capacity(7));
+        keys.extend([shelf.lease(leased), shelf.index()]);
+        args.extend([token.clone().into(), self.wake_channel.clone().into()]);
         match outcome {
             Ok(Deposit { key, value, life, site, variants }) => {
                 let (primary, variants) = variants.unzip();
                 keys.extend([key].into_iter().chain(primary).map(|key| shelf.entry(key)));
-                let member = format!("{}{key}", site_mark(site));
-                args.extend(["".into(), value.into(), life.into(), member.into(), variants.unwrap_or_default().into()]);
+                let member = Bytes::from([&site_mark(site)[..], &key.hex()].concat());
+                args.extend([Bytes::new().into(), value.into(), life.into(), member.into()]);
+                args.extend(variants.map(Value::from));
             }
             Err(ending) => {
                 keys.push(shelf.entry(leased));
@@ -157,10 +160,10 @@ impl Entries {
         let (shelf, timeout) = (self.shelf(url), self.connection.timeout());
         let index = &shelf.index();
         let list = |redis: WithOptions<Client>| async move { redis.smembers(index).await };
-        let members: Vec<String> = self.connection.run_on(index.as_bytes(), timeout, list).await?;
-        let wanted = if url.host.is_empty() { String::new() } else { site_mark(site(&url.host)) };
-        let ours = members.iter().filter(|member| member.starts_with(&wanted));
-        let mut keys: Vec<_> = ours.filter_map(|member| member.get(8..)).map(|key| shelf.entry(key)).collect();
+        let members: Vec<Bytes> = self.connection.run_on(index.as_bytes(), timeout, list).await?;
+        let wanted = site_mark(site(&url.host));
+        let ours = members.iter().filter(|member| url.host.is_empty() || member.starts_with(&wanted));
+        let mut keys: Vec<_> = ours.filter_map(|member| member.get(8..)).map(|key| shelf.name(b"e:", key)).collect();
         if keys.len() == members.len() {
             keys.push(index.clone());
         }
@@ -173,22 +176,20 @@ impl Entries {
 }
 
 impl Shelf {
-    fn entry(&self, key: impl std::fmt::Display) -> fred::types::Key {
-        self.name("e:", key)
+    fn entry(&self, key: Key) -> fred::types::Key {
+        self.name(b"e:", &key.hex())
     }
 
     fn lease(&self, key: Key) -> fred::types::Key {
-        self.name("l:", key)
+        self.name(b"l:", &key.hex())
     }
 
     fn index(&self) -> fred::types::Key {
-        self.name("v", "")
+        self.name(b"v", b"")
     }
 
-    fn name(&self, kind: &str, key: impl std::fmt::Display) -> fred::types::Key {
-        let mut name = String::with_capacity(self.prefix.len() + kind.len() + 32);
-        let _a_string_takes_anything = write!(name, "{}{kind}{key}", self.prefix);
-        name.into()
+    fn name(&self, kind: &[u8], key: &[u8]) -> fred::types::Key {
+        Bytes::from([&self.prefix, kind, key].concat()).into()
     }
 }
 
@@ -202,8 +203,9 @@ impl Ending {
     }
 }
 
-fn site_mark(site: u128) -> String {
-    format!("{:08x}", site as u32)
+fn site_mark(site: u128) -> [u8; 8] {
+    let [.., a, b, c, d, e, f, g, h] = Digest(site.to_be_bytes()).hex();
+    [a, b, c, d, e, f, g, h]
 }
 
 const FINDS_BEFORE_PEEKING: u8 = 8;

@@ -63,8 +63,17 @@ pub fn is_personal(name: &HeaderName) -> bool {
 
 /// `Set-Cookie`, and what APIs use in its place: `Cart-Token`, `X-CSRF-Token`, `Mcp-Session-Id` and their like.
 pub(super) fn hands_out_session(name: &HeaderName) -> bool {
-    let has = |words: &[&str]| name.as_str().split(['-', '_']).any(|word| words.contains(&word));
-    name.as_str().starts_with("set-cookie") || has(&SESSION_WORDS) || has(&["token"]) && !has(&PAGING_WORDS)
+    let (mut is_token, mut is_paging) = (false, false);
+    for word in name.as_str().as_bytes().split(|&byte| byte == b'-' || byte == b'_') {
+        match word {
+            b"authorization" | b"session" | b"sessionid" | b"csrf" | b"csrftoken" | b"xsrf" | b"jwt" | b"nonce"
+            | b"secret" => return true,
+            b"token" => is_token = true,
+            b"page" | b"pagination" | b"next" | b"prev" | b"continuation" | b"cursor" => is_paging = true,
+            _ => {}
+        }
+    }
+    is_token && !is_paging || name.as_str().starts_with("set-cookie")
 }
 
 /// Whether a reply header vouches for the exact bytes of the body.
@@ -76,6 +85,10 @@ fn is_digest(name: &HeaderName) -> bool {
 /// Reads the origin's tags, and removes them unless a CDN in front wants them too.
 pub fn take_tags(headers: &mut HeaderMap, keep: bool) -> Vec<String> {
     let mut tags = Vec::new();
+    // Most replies have none, and a walk costs less than hashing these names.
+    if !headers.keys().any(|name| name == SURROGATE_KEY || name == CACHE_TAG) {
+        return tags;
+    }
     for (name, separator) in [(SURROGATE_KEY, ' '), (CACHE_TAG, ',')] {
         for line in headers.get_all(&name) {
             let line = String::from_utf8_lossy(line.as_bytes());
@@ -139,10 +152,6 @@ fn is_text(headers: &HeaderMap) -> bool {
 
 const SURROGATE_KEY: HeaderName = HeaderName::from_static("surrogate-key");
 const CACHE_TAG: HeaderName = HeaderName::from_static("cache-tag");
-
-const SESSION_WORDS: [&str; 9] =
-    ["authorization", "session", "sessionid", "csrf", "csrftoken", "xsrf", "jwt", "nonce", "secret"];
-const PAGING_WORDS: [&str; 6] = ["page", "pagination", "next", "prev", "continuation", "cursor"];
 
 #[cfg(test)]
 mod tests {

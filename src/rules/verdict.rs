@@ -52,14 +52,17 @@ pub fn judge(exchange: &Exchange, policy: &CacheSettings) -> Verdict {
     if let Some(reason) = forbidden(exchange, &directives, policy) {
         return Verdict::Refuse(reason);
     }
-    let default = default_lifetime(exchange, policy);
-    let declared = declared_lifetime(exchange, &directives).filter(|_| !policy.override_origin || default.is_err());
-    let (lifetime, age, directives) = match (declared, default) {
-        (Some(lifetime), _) => (lifetime, age(exchange), directives),
-        (None, Ok(lifetime)) if policy.override_origin => (lifetime, 0, Directives::default()),
-        (None, Ok(lifetime)) => (lifetime, age(exchange), directives),
-        (None, Err(_)) if exchange.status.is_server_error() => return Verdict::Share,
-        (None, Err(reason)) => return Verdict::Refuse(reason),
+    let default = || default_lifetime(exchange, policy);
+    let (lifetime, age, directives) = if policy.override_origin
+        && let Ok(lifetime) = default()
+    {
+        (lifetime, 0, Directives::default())
+    } else {
+        match declared_lifetime(exchange, &directives).map_or_else(default, Ok) {
+            Ok(lifetime) => (lifetime, age(exchange), directives),
+            Err(_) if exchange.status.is_server_error() => return Verdict::Share,
+            Err(reason) => return Verdict::Refuse(reason),
+        }
     };
 
     // A header that the key leaves out can cause these, and frameworks give them the lifetime of the page.
@@ -190,7 +193,8 @@ fn is_negative(status: StatusCode) -> bool {
 /// `/healthz`, `/api/v1/ready`, `/health/db`, `/actuator/prometheus` and their like.
 fn is_health_path(path: &str) -> bool {
     let is_among = |segment: &str, names: &[&str]| {
-        names.iter().any(|name| segment.trim_matches(['_', '/']).eq_ignore_ascii_case(name))
+        let segment = segment.trim_matches(['_', '/']);
+        names.iter().any(|name| segment.eq_ignore_ascii_case(name))
     };
     let mut segments = path.trim_end_matches('/').rsplit('/');
     segments.next().is_some_and(|last| is_among(last, HEALTH_NAMES))

@@ -95,8 +95,9 @@ impl Link {
     ) -> Result<T, RedisError> {
         let session = self.state.session.load_full().ok_or(RedisError::Down)?;
         let _place = self.in_flight.try_acquire().map_err(|_| RedisError::Busy)?;
+        // Boxed, since each future around it would hold two copies of its kilobytes.
+        let reply = Box::pin(command(session.client.with_options(&Options::default())));
         let reply = async {
-            let reply = command(session.client.with_options(&Options::default()));
             if !asking {
                 return reply.await;
             }

@@ -6,7 +6,7 @@ if outcome == '' then
   if redis.pcall('SET', entry, value, 'PX', life).err then
     outcome = '!unstored'
   else
-    if variants ~= '' then
+    if variants then
       redis.call('SET', primary, variants, 'PX', math.max(redis.call('PTTL', primary), tonumber(life)))
     end
     -- Only for freeing a purged URL's bytes early, so it may be incomplete.
