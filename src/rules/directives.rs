@@ -1,7 +1,7 @@
 //! `Cache-Control` and `CDN-Cache-Control`, parsed.
 
 use http::header::{CACHE_CONTROL, CDN_CACHE_CONTROL, PRAGMA};
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use sfv::{BareItem, Dictionary, ListEntry};
 
 use crate::body::has_token;
@@ -28,8 +28,18 @@ pub struct Directives {
 
 impl Directives {
     pub fn of_reply(headers: &HeaderMap) -> Self {
-        let general = Self::general(headers);
-        let Some(mut targeted) = Self::targeted(headers) else { return general };
+        let mut general = Self::lenient(headers, CACHE_CONTROL);
+        if !headers.contains_key(CDN_CACHE_CONTROL) {
+            return general;
+        }
+        let Some(mut targeted) = Self::targeted(headers) else {
+            // Whoever wrote `No-Store` there meant it too.
+            let meant = Self::lenient(headers, CDN_CACHE_CONTROL);
+            general.private |= meant.private;
+            general.no_store |= meant.no_store;
+            general.no_cache |= meant.no_cache;
+            return general;
+        };
         // `private` is the one word that we believe wherever it stands.
         targeted.private |= general.private;
         targeted.no_transform |= general.no_transform;
@@ -43,7 +53,7 @@ impl Directives {
     }
 
     pub fn of_request(headers: &HeaderMap) -> Self {
-        let mut directives = Self::general(headers);
+        let mut directives = Self::lenient(headers, CACHE_CONTROL);
         directives.no_cache |= !headers.contains_key(CACHE_CONTROL) && Self::has_pragma(headers);
         directives
     }
@@ -52,9 +62,9 @@ impl Directives {
         has_token(headers, PRAGMA, "no-cache")
     }
 
-    fn general(headers: &HeaderMap) -> Self {
+    fn lenient(headers: &HeaderMap, field: HeaderName) -> Self {
         let mut directives = Self::default();
-        for line in headers.get_all(CACHE_CONTROL).iter().map(HeaderValue::as_bytes) {
+        for line in headers.get_all(field).iter().map(HeaderValue::as_bytes) {
             // A quote that never closes must not hide a `private` behind it.
             let honour_quotes = line.iter().filter(|&&byte| byte == b'"').count() % 2 == 0;
             let mut quoted = false;
@@ -80,21 +90,20 @@ impl Directives {
         directives
     }
 
-    /// RFC 9213: a field that is empty or does not parse is ignored whole.
+    /// RFC 9213: a field that is empty or does not parse gives no lifetime.
     fn targeted(headers: &HeaderMap) -> Option<Self> {
-        headers.get(CDN_CACHE_CONTROL)?;
         let lines: Vec<_> = headers.get_all(CDN_CACHE_CONTROL).iter().map(HeaderValue::as_bytes).collect();
         let members: Dictionary = sfv::Parser::new(&lines.join(&b',')).parse().ok()?;
         let mut directives = Self { targeted: true, ..Self::default() };
         for (name, member) in &members {
-            let ListEntry::Item(item) = member else { continue };
+            let value = if let ListEntry::Item(item) = member { Some(&item.bare_item) } else { None };
             let name = name.as_str();
-            match &item.bare_item {
-                BareItem::Integer(seconds) => {
+            match value {
+                Some(BareItem::Integer(seconds)) => {
                     directives.set(name.as_bytes(), i64::from(*seconds).clamp(0, MAX_SECONDS) * 1000);
                 }
                 _ if matches!(name, "max-age" | "s-maxage") => return None,
-                BareItem::Boolean(false) => {}
+                Some(BareItem::Boolean(false)) => {}
                 _ => directives.set(name.as_bytes(), 0),
             }
         }

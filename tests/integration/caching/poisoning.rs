@@ -43,12 +43,15 @@ async fn a_session_in_a_header_of_any_name_is_not_shared() {
 
 #[tokio::test]
 async fn a_badly_written_ban_is_still_a_ban() {
-    const BANS: [Headers; 6] = [
+    const BANS: [Headers; 9] = [
         &[("cache-control", "no-cache no-store")],
         &[("cache-control", "private max-age=60")],
         &[("cache-control", "\"no-store\"")],
         &[("cache-control", "no-store"), ("cdn-cache-control", "stale-if-error=60")],
         &[("cache-control", "max-age=0"), ("cdn-cache-control", "public")],
+        &[("cdn-cache-control", "No-Store")],
+        &[("cdn-cache-control", "private, max-age=\"60\"")],
+        &[("cdn-cache-control", "private=(\"x-user\"), max-age=60")],
         &[("vary", "Accept-Encoding User-Agent")],
     ];
     let origin = Origin::answering(|call| call.versioned().headers(BANS[row(&call)])).await;
