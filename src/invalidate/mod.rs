@@ -59,10 +59,8 @@ pub enum News {
 pub type Listener = Box<dyn Fn(News) + Send + Sync>;
 
 /// The fleet as this node sees it.
-#[derive(Debug, serde::Serialize)]
 pub struct Fleet {
     pub following: bool,
-    pub epoch: Option<String>,
     pub outbox: usize,
     pub nodes: Vec<FleetNode>,
 }
@@ -150,7 +148,6 @@ impl Invalidator {
     /// `None` without Redis.
     pub fn fleet(&self) -> Option<Fleet> {
         let outbox = self.outbox.lock().waiting_records();
-        let epoch = self.ledger.stamp().shared.map(|position| Token(position.epoch).to_string());
         let members = self.members.lock();
         let nodes = members.listed.iter().map(|member| FleetNode {
             name: member.node.to_string(),
@@ -159,7 +156,7 @@ impl Invalidator {
             silent_ms: (self.clock.now() + self.offset() - member.heard).max(0),
             lagging: members.is_lagging(member.node),
         });
-        self.is_shared.then(|| Fleet { following: self.is_following(), epoch, outbox, nodes: nodes.collect() })
+        self.is_shared.then(|| Fleet { following: self.is_following(), outbox, nodes: nodes.collect() })
     }
 
     fn is_following(&self) -> bool {
