@@ -11,7 +11,6 @@ use serde::de::DeserializeOwned;
 
 use super::reply::Problem;
 use crate::body::Body;
-use crate::key::Url;
 
 pub const ESCAPE: &str = "inside a URL, write & as %26";
 
@@ -43,14 +42,6 @@ pub fn query(request: &Parts) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str
 pub fn each<T, U>(field: &str, items: &[T], read: impl Fn(&T) -> Result<U, &'static str>) -> Result<Vec<U>, Problem> {
     let placed = |(index, item)| read(item).map_err(|why| Problem::in_field(format!("{field}[{index}]"), why));
     items.iter().enumerate().map(placed).collect()
-}
-
-pub fn url(text: &str) -> Result<Url<'_>, &'static str> {
-    let url = Url::parse(text).ok_or("must start with http://, https:// or /")?;
-    if url.host.contains(['@', '*', ' ']) {
-        return Err("the host must be one name, with no password and no wildcard");
-    }
-    Ok(url)
 }
 
 async fn read(body: Body) -> Result<bytes::Bytes, Problem> {

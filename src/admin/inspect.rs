@@ -78,7 +78,7 @@ impl Question {
 
     fn uri(&self, headers: &HeaderMap) -> Result<Uri, &'static str> {
         let text = self.url.trim();
-        let url = input::url(text)?;
+        let url = Url::parse_given(text)?;
         let host = headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or(&url.host);
         if host.is_empty() {
             return Err("give the whole URL as clients ask for it, since the host is part of the key");

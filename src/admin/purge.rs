@@ -23,13 +23,10 @@ pub struct NewIds {
 
 /// With a query the body is not read: it is a webhook's own payload.
 pub async fn purge(setup: &Arc<Setup>, request: &Parts, body: Body) -> Reply {
-    let mut purge = match input::query(request).next() {
+    let purge = match input::query(request).next() {
         Some(_) => in_query(request)?,
         None => input::json(body).await?,
     };
-    // A wildcard would match nothing, and the caller would believe the entries gone.
-    input::each("urls", &purge.urls, |url| check_exact(url.trim()))?;
-    purge.prefixes = input::each("prefixes", &purge.prefixes, |prefix| without_wildcard(prefix.trim()))?;
     let delivery = setup.purge(&purge).await.map_err(|error| Problem::in_field(error.field, error.problem))?;
     Ok(delivered(&delivery))
 }
@@ -72,22 +69,6 @@ fn in_query(request: &Parts) -> Result<Purge, Problem> {
         return Err(Problem::new(StatusCode::BAD_REQUEST, error));
     }
     Ok(purge)
-}
-
-fn check_exact(url: &str) -> Result<(), &'static str> {
-    let url = input::url(url)?;
-    if url.path().ends_with('*') || url.target.ends_with("?*") {
-        return Err("a URL takes no wildcard: purge by prefix, or write a literal * as %2A");
-    }
-    Ok(())
-}
-
-fn without_wildcard(prefix: &str) -> Result<String, &'static str> {
-    let prefix = prefix.strip_suffix(".*").or(prefix.strip_suffix('*')).unwrap_or(prefix);
-    if input::url(prefix)?.path().contains('*') {
-        return Err("a prefix takes a wildcard only at its end; write a literal * as %2A");
-    }
-    Ok(prefix.into())
 }
 
 fn delivered(delivery: &Delivery) -> Response<Body> {

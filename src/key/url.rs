@@ -41,6 +41,15 @@ impl<'a> Url<'a> {
         valid.then(|| Self { host: normal_host(host, tls), target })
     }
 
+    /// As `parse`, for what an operator typed. The error says what to change.
+    pub fn parse_given(text: &'a str) -> Result<Self, &'static str> {
+        let url = Self::parse(text).ok_or("must start with http://, https:// or /")?;
+        if url.host.contains(['@', '*', ' ']) {
+            return Err("the host must be one name, with no password and no wildcard");
+        }
+        Ok(url)
+    }
+
     /// Where a `Location` leads, if it stays on this host. The scheme is not compared: a load balancer hides it.
     pub fn resolve(&self, reference: &str) -> Option<Url<'static>> {
         let host = if self.host.is_empty() { "unnamed" } else { &self.host };

@@ -48,11 +48,11 @@ impl Setup {
         if let Some(index) = purge.tags.iter().position(|tag| tag.trim().is_empty()) {
             return Err(refuse(&format!("tags[{index}]"), "a tag cannot be empty"));
         }
-        let urls: Vec<_> = parse("urls", &purge.urls)?.iter().flat_map(|url| self.spellings(url)).collect();
-        let prefixes = parse("prefixes", &purge.prefixes)?;
+        let urls: Vec<_> = parse("urls", &purge.urls, exact)?.iter().flat_map(|url| self.spellings(url)).collect();
+        let prefixes = parse("prefixes", &purge.prefixes, prefix)?;
 
         let records = (urls.iter().map(Record::url))
-            .chain(prefixes.iter().map(|prefix| Record::prefix(&scoped(prefix, prefix.target.trim_end_matches('*')))))
+            .chain(prefixes.iter().map(|prefix| Record::prefix(&scoped(prefix, &prefix.target))))
             .chain(purge.tags.iter().map(|tag| Record::tag(tag.trim())))
             .chain(purge.all.then(Record::all));
         let records = records.map(|record| record.softly(purge.soft)).collect();
@@ -103,10 +103,9 @@ impl Purge {
         let site = if url.host.is_empty() { String::new() } else { format!("http://{}", url.host) };
         let soft = request.headers.get("soft-purge").is_some_and(|soft| soft == "1" || soft == "true");
         let mut purge = Self { tags: take_tags(&mut request.headers.clone(), true), soft, ..Self::default() };
-        match url.target.strip_suffix(".*").or(url.target.strip_suffix('*')) {
-            _ if !purge.tags.is_empty() => {}
-            Some(prefix) => purge.prefixes.push(format!("{site}{prefix}")),
-            None => purge.urls.push(format!("{site}{}", url.target)),
+        if purge.tags.is_empty() {
+            let list = if url.target.ends_with('*') { &mut purge.prefixes } else { &mut purge.urls };
+            list.push(format!("{site}{}", url.target));
         }
         purge
     }
@@ -140,14 +139,32 @@ fn scoped<'a>(url: &'a Url, target: &'a str) -> Url<'a> {
     Url { host: scope(&url.host).into(), target: target.into() }
 }
 
-fn parse<'a>(field: &str, texts: &'a [String]) -> Result<Vec<Url<'a>>, PurgeError> {
-    let parse = |(index, text): (usize, &'a String)| {
-        Url::parse(text.trim()).ok_or_else(|| PurgeError {
-            field: format!("{field}[{index}]"),
-            problem: "expected a path such as \"/shops/1\", or a URL such as \"https://shop.test/shops/1\"".into(),
-        })
+fn parse<'a>(
+    field: &str,
+    texts: &'a [String],
+    read: fn(&str) -> Result<Url<'_>, &'static str>,
+) -> Result<Vec<Url<'a>>, PurgeError> {
+    let placed = |(index, text): (usize, &'a String)| {
+        read(text.trim()).map_err(|problem| PurgeError { field: format!("{field}[{index}]"), problem: problem.into() })
     };
-    texts.iter().enumerate().map(parse).collect()
+    texts.iter().enumerate().map(placed).collect()
+}
+
+/// A wildcard would match nothing, and the caller would believe the entries gone.
+fn exact(text: &str) -> Result<Url<'_>, &'static str> {
+    let url = Url::parse_given(text)?;
+    if url.path().contains('*') || url.target.ends_with("?*") {
+        return Err("a URL takes no wildcard: purge by prefix, or write a literal * as %2A");
+    }
+    Ok(url)
+}
+
+fn prefix(text: &str) -> Result<Url<'_>, &'static str> {
+    let url = Url::parse_given(text.strip_suffix(".*").unwrap_or(text).trim_end_matches('*'))?;
+    if url.path().contains('*') {
+        return Err("a prefix takes a wildcard only at its end; write a literal * as %2A");
+    }
+    Ok(url)
 }
 
 const MAX_ITEMS: usize = 10_000;

@@ -65,6 +65,7 @@ async fn a_malformed_purge_names_its_field_and_changes_nothing() {
         ("/purge", r#"{"urls":["/b",7]}"#, "urls[1]"),
         ("/purge", r#"{"urls":["/b","shop.test/a/1"]}"#, "urls[1]"),
         ("/purge", r#"{"urls":["/a/*"]}"#, "urls[0]"),
+        ("/purge", r#"{"urls":["/*/1"]}"#, "urls[0]"),
         ("/purge", r#"{"urls":["http://ann:pw@shop.test/b"]}"#, "urls[0]"),
         ("/purge", r#"{"urls":["/b"],"prefixes":[""]}"#, "prefixes[0]"),
         ("/purge", r#"{"prefixes":["/*/1"]}"#, "prefixes[0]"),

@@ -213,6 +213,10 @@ async fn the_purge_method_needs_the_token_and_reaches_every_node() {
         );
         assert_eq!(a.get(target).await.seen(), ("MISS", "v2"), "{pattern}");
     }
+    for pattern in ["/*/1", "/star/*/1*", "/*/1.*"] {
+        let refusal = b.ask("PURGE", pattern).header("authorization", "Bearer a-long-enough-test-token").await;
+        assert!(refusal.status == 400 && refusal.text().contains("wildcard"), "{refusal:?}");
+    }
     assert!(origin.calls().iter().all(|call| call.method == "GET"));
 }
 
