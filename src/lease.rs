@@ -7,7 +7,6 @@ use bytes::Bytes;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::clock::Millis;
 use crate::key::{Key, Url};
 use crate::redis::entries::{Claimed, Deposit, Ending, Entries, Shelf};
 use crate::redis::log::Token;
@@ -82,7 +81,7 @@ impl Lease<'_> {
         loop {
             // Made before asking, so that a release in between is not missed.
             let woken = self.wake_up.notified();
-            match self.entries.claim(&self.shelf, self.key, rejected, &self.token, LIFE).await {
+            match self.entries.claim(&self.shelf, self.key, rejected, &self.token).await {
                 Ok(Claimed::Busy) if Instant::now() < deadline => {
                     waiting.get_or_insert_with(|| metrics.lease_wait.start_timer());
                     let _polls_as_well = timeout(POLL, woken).await;
@@ -113,8 +112,7 @@ impl Lease<'_> {
         loop {
             sleep(RENEW_EVERY).await;
             if self.held {
-                let _tried_again_next_time =
-                    Box::pin(self.entries.renew(&self.shelf, self.key, &self.token, LIFE)).await;
+                let _tried_again_next_time = Box::pin(self.entries.renew(&self.shelf, self.key, &self.token)).await;
             }
         }
     }
@@ -126,7 +124,7 @@ impl Lease<'_> {
     }
 }
 
-const LIFE: Millis = 1200;
+/// A quarter of a lease's life.
 const RENEW_EVERY: Duration = Duration::from_millis(300);
 /// Pub/sub may drop a wake-up, and a dead holder sends none.
 const POLL: Duration = Duration::from_millis(100);

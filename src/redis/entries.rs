@@ -10,6 +10,7 @@ use fred::interfaces::{KeysInterface, SetsInterface};
 use fred::types::Value;
 use fred::types::scripts::Script;
 
+use super::batch::Batcher;
 use super::connection::{Connection, RedisError};
 use crate::clock::Millis;
 use crate::key::{Digest, Key, Url};
@@ -18,10 +19,9 @@ use crate::ledger::{decoded, site};
 pub struct Entries {
     connection: Connection,
     namespace: Arc<str>,
-    wake_channel: Bytes,
-    claim: Script,
+    claims: Arc<Batcher>,
+    releases: Arc<Batcher>,
     renew: Script,
-    release: Script,
     finds_in_a_row: AtomicU8,
 }
 
@@ -58,14 +58,14 @@ pub struct Deposit {
 
 impl Entries {
     pub fn new(connection: Connection, namespace: &str) -> Self {
+        let batcher = |source, setting| Batcher::new(connection.clone(), source, setting);
         Self {
-            connection,
             namespace: namespace.into(),
-            wake_channel: Self::wake_channel(namespace).into(),
-            claim: Script::from_lua(include_str!("lua/claim.lua")),
+            claims: batcher(include_str!("lua/claim.lua"), LEASE_LIFE.into()),
+            releases: batcher(include_str!("lua/release.lua"), Self::wake_channel(namespace).into()),
             renew: Script::from_lua(include_str!("lua/renew.lua")),
-            release: Script::from_lua(include_str!("lua/release.lua")),
             finds_in_a_row: 0.into(),
+            connection,
         }
     }
 
@@ -78,36 +78,32 @@ impl Entries {
         Shelf { prefix: [self.namespace.as_bytes(), b":{", &Digest::of(&decoded(&url.target)).hex(), b"}:"].concat() }
     }
 
-    pub async fn claim(
-        &self,
-        shelf: &Shelf,
-        key: Key,
-        rejected: &[u8],
-        token: &Bytes,
-        life: Millis,
-    ) -> Result<Claimed, RedisError> {
-        let args = vec![Bytes::copy_from_slice(rejected).into(), token.clone().into(), life.into()];
-        let claimed = self.connection.eval(&self.claim, vec![shelf.entry(key), shelf.lease(key)], args).await;
-        let (kind, value): (u8, Bytes) = match claimed {
+    pub async fn claim(&self, shelf: &Shelf, key: Key, rejected: &[u8], token: &Bytes) -> Result<Claimed, RedisError> {
+        let args = [Bytes::copy_from_slice(rejected).into(), token.clone().into()];
+        let claimed = match self.claims.call([shelf.entry(key), shelf.lease(key)], args).await {
+            Ok(Value::Integer(1)) => Claimed::Won,
+            Ok(Value::Integer(_)) => Claimed::Busy,
+            Ok(Value::Array(holder)) => {
+                let is_named =
+                    |ending: &Ending| holder.first().and_then(Value::as_bytes) == Some(ending.word().as_bytes());
+                Claimed::Ended(ENDINGS.into_iter().find(is_named).unwrap_or(Ending::Unstored))
+            }
+            Ok(value) => Claimed::Value(value.into_bytes().unwrap_or_default()),
             // While its slot moves, a cluster runs no script that names both a present key and an absent one.
             Err(error) if error.starts_with("TRYAGAIN") => {
                 let value = Box::pin(self.get(shelf, key)).await?;
-                (0, value.filter(|value| rejected.is_empty() || !value.starts_with(rejected)).ok_or(error)?)
+                Claimed::Value(value.filter(|value| rejected.is_empty() || !value.starts_with(rejected)).ok_or(error)?)
             }
-            claimed => claimed?,
+            Err(error) => return Err(error),
         };
-        let finds = if kind == 0 { self.finds_in_a_row.load(Relaxed).saturating_add(1) } else { 0 };
-        self.finds_in_a_row.store(finds, Relaxed);
-        Ok(match kind {
-            0 => Claimed::Value(value),
-            1 => Claimed::Won,
-            2 => Claimed::Busy,
-            _ => Claimed::Ended(ENDINGS.into_iter().find(|ending| value == ending.word()).unwrap_or(Ending::Unstored)),
-        })
+        let is_find = matches!(claimed, Claimed::Value(_));
+        self.finds_in_a_row
+            .store(if is_find { self.finds_in_a_row.load(Relaxed).saturating_add(1) } else { 0 }, Relaxed);
+        Ok(claimed)
     }
 
-    pub async fn renew(&self, shelf: &Shelf, key: Key, token: &Bytes, life: Millis) -> Result<(), RedisError> {
-        self.connection.eval(&self.renew, vec![shelf.lease(key)], vec![token.clone().into(), life.into()]).await
+    pub async fn renew(&self, shelf: &Shelf, key: Key, token: &Bytes) -> Result<(), RedisError> {
+        self.connection.eval(&self.renew, vec![shelf.lease(key)], vec![token.clone().into(), LEASE_LIFE.into()]).await
     }
 
     pub async fn release(
@@ -117,23 +113,24 @@ impl Entries {
         token: &Bytes,
         outcome: Result<Deposit, Ending>,
     ) -> Result<(), RedisError> {
-        let (mut keys, mut args) = (Vec::with_capacity(4), Vec::<Value>::with_capacity(7));
-        keys.extend([shelf.lease(leased), shelf.index()]);
-        args.extend([token.clone().into(), self.wake_channel.clone().into()]);
-        match outcome {
+        let (lease, token, none) = (shelf.lease(leased), token.clone().into(), || Value::from(Bytes::new()));
+        let released = match outcome {
             Ok(Deposit { key, value, life, site, variants }) => {
-                let (primary, variants) = variants.unzip();
-                keys.extend([key].into_iter().chain(primary).map(|key| shelf.entry(key)));
-                let member = Bytes::from([&site_mark(site)[..], &key.hex()].concat());
-                args.extend([Bytes::new().into(), value.into(), life.into(), member.into()]);
-                args.extend(variants.map(Value::from));
+                let (entry, member) = (shelf.entry(key), Bytes::from([&site_mark(site)[..], &key.hex()].concat()));
+                let (primary, variants) = match variants {
+                    Some((primary, variants)) => (shelf.entry(primary), variants.into()),
+                    None => (entry.clone(), none()),
+                };
+                let args = [token, none(), value.into(), life.into(), member.into(), variants];
+                self.releases.call([lease, entry, shelf.index(), primary], args)
             }
             Err(ending) => {
-                keys.push(shelf.entry(leased));
-                args.push(ending.word().into());
+                let (entry, args) =
+                    (shelf.entry(leased), [token, ending.word().into(), none(), none(), none(), none()]);
+                self.releases.call([lease, entry.clone(), shelf.index(), entry], args)
             }
-        }
-        self.connection.eval(&self.release, keys, args).await
+        };
+        released.await.map(drop)
     }
 
     pub async fn get(&self, shelf: &Shelf, key: Key) -> Result<Option<Bytes>, RedisError> {
@@ -208,5 +205,6 @@ fn site_mark(site: u128) -> [u8; 8] {
     [a, b, c, d, e, f, g, h]
 }
 
+const LEASE_LIFE: Millis = 1200;
 const FINDS_BEFORE_PEEKING: u8 = 8;
 const ENDINGS: [Ending; 3] = [Ending::Failed, Ending::Unshareable, Ending::Unstored];

@@ -1,5 +1,6 @@
 //! The only user of fred: each file is one thing that we keep in Redis.
 
+mod batch;
 pub mod connection;
 pub mod entries;
 pub mod filters;

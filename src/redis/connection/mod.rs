@@ -102,6 +102,10 @@ impl Connection {
         result.inspect_err(|error| self.servers.note(error))
     }
 
+    pub fn is_cluster(&self) -> bool {
+        self.servers.is_cluster()
+    }
+
     pub fn reads_replicas(&self) -> bool {
         self.servers.wants_replicas
     }

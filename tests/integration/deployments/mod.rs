@@ -1,5 +1,6 @@
 //! A fleet on every kind of Redis, calm and under faults.
 
+mod batches;
 mod common;
 mod connection;
 mod epochs;

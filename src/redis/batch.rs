@@ -1,0 +1,77 @@
+//! Runs a script once for all the calls that a worker makes together. fred pipelines plain commands, but writes each
+//! script with a system call of its own.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use fred::error::{Error, ErrorKind};
+use fred::types::scripts::Script;
+use fred::types::{Key, Value};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::connection::{Connection, RedisError};
+
+/// The script gets `setting`, then the keys and arguments of each call in turn. It returns a reply for each.
+pub struct Batcher {
+    connection: Connection,
+    script: Script,
+    setting: Value,
+    /// The last one still takes calls.
+    unsent: Mutex<VecDeque<Batch>>,
+}
+
+struct Batch {
+    keys: Vec<Key>,
+    args: Vec<Value>,
+    bytes: usize,
+    callers: Vec<oneshot::Sender<Result<Value, RedisError>>>,
+}
+
+impl Batcher {
+    pub fn new(connection: Connection, source: &str, setting: Value) -> Arc<Self> {
+        Arc::new(Self { connection, script: Script::from_lua(source), setting, unsent: Mutex::default() })
+    }
+
+    /// It waits for nothing but the tasks that are ready to run.
+    pub fn call<const KEYS: usize, const ARGS: usize>(
+        self: &Arc<Self>,
+        keys: [Key; KEYS],
+        args: [Value; ARGS],
+    ) -> impl Future<Output = Result<Value, RedisError>> + use<KEYS, ARGS> {
+        let (caller, reply) = oneshot::channel();
+        let mut unsent = self.unsent.lock();
+        // In a cluster, a script's keys must share a slot.
+        let mut batch =
+            unsent.pop_back_if(|last| !last.is_full() && !self.connection.is_cluster()).unwrap_or_else(|| {
+                tokio::spawn(self.clone().send_one());
+                Batch { keys: Vec::new(), args: vec![self.setting.clone()], bytes: 0, callers: Vec::new() }
+            });
+        batch.bytes += args.iter().filter_map(Value::as_bytes).map(<[u8]>::len).sum::<usize>();
+        batch.keys.extend(keys);
+        batch.args.extend(args);
+        batch.callers.push(caller);
+        unsent.push_back(batch);
+        async {
+            reply.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Canceled, "the script gave no reply").into()))
+        }
+    }
+
+    async fn send_one(self: Arc<Self>) {
+        let Some(Batch { keys, args, callers, .. }) = self.unsent.lock().pop_front() else { return };
+        match self.connection.eval::<Value>(&self.script, keys, args).await {
+            Ok(replies) => callers.into_iter().zip(replies.into_array()).for_each(|(to, reply)| _ = to.send(Ok(reply))),
+            Err(error) => callers.into_iter().for_each(|to| _ = to.send(Err(error.clone()))),
+        }
+    }
+}
+
+impl Batch {
+    fn is_full(&self) -> bool {
+        self.callers.len() >= MAX_CALLS || self.bytes >= MAX_BYTES
+    }
+}
+
+/// Redis serves nobody else while a script runs.
+const MAX_CALLS: usize = 32;
+const MAX_BYTES: usize = 256 << 10;
