@@ -25,8 +25,10 @@ struct Batch {
     keys: Vec<Key>,
     args: Vec<Value>,
     bytes: usize,
-    callers: Vec<oneshot::Sender<Result<Value, RedisError>>>,
+    callers: Vec<oneshot::Sender<Reply>>,
 }
+
+type Reply = Result<Value, RedisError>;
 
 impl Batcher {
     pub fn new(connection: Connection, source: &str, setting: Value) -> Arc<Self> {
@@ -34,12 +36,22 @@ impl Batcher {
     }
 
     /// It waits for nothing but the tasks that are ready to run.
-    pub fn call<const KEYS: usize, const ARGS: usize>(
+    pub async fn call(
         self: &Arc<Self>,
-        keys: [Key; KEYS],
-        args: [Value; ARGS],
-    ) -> impl Future<Output = Result<Value, RedisError>> + use<KEYS, ARGS> {
+        keys: impl IntoIterator<Item = Key>,
+        args: impl IntoIterator<Item = Value>,
+    ) -> Reply {
         let (caller, reply) = oneshot::channel();
+        self.add(keys, args, caller);
+        reply.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Canceled, "the script gave no reply").into()))
+    }
+
+    fn add(
+        self: &Arc<Self>,
+        keys: impl IntoIterator<Item = Key>,
+        args: impl IntoIterator<Item = Value>,
+        caller: oneshot::Sender<Reply>,
+    ) {
         let mut unsent = self.unsent.lock();
         // In a cluster, a script's keys must share a slot.
         let mut batch =
@@ -47,14 +59,10 @@ impl Batcher {
                 tokio::spawn(self.clone().send_one());
                 Batch { keys: Vec::new(), args: vec![self.setting.clone()], bytes: 0, callers: Vec::new() }
             });
-        batch.bytes += args.iter().filter_map(Value::as_bytes).map(<[u8]>::len).sum::<usize>();
         batch.keys.extend(keys);
-        batch.args.extend(args);
+        batch.args.extend(args.into_iter().inspect(|arg| batch.bytes += arg.as_bytes().map_or(0, <[u8]>::len)));
         batch.callers.push(caller);
         unsent.push_back(batch);
-        async {
-            reply.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Canceled, "the script gave no reply").into()))
-        }
     }
 
     async fn send_one(self: Arc<Self>) {

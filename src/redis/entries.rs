@@ -5,8 +5,7 @@ use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use fred::clients::{Client, WithOptions};
-use fred::interfaces::{KeysInterface, SetsInterface};
+use fred::interfaces::KeysInterface;
 use fred::types::Value;
 use fred::types::scripts::Script;
 
@@ -113,28 +112,28 @@ impl Entries {
         token: &Bytes,
         outcome: Result<Deposit, Ending>,
     ) -> Result<(), RedisError> {
-        let (lease, token, none) = (shelf.lease(leased), token.clone().into(), || Value::from(Bytes::new()));
+        let (lease, token) = (shelf.lease(leased), Value::from(token.clone()));
         let released = match outcome {
             Ok(Deposit { key, value, life, site, variants }) => {
-                let (entry, member) = (shelf.entry(key), Bytes::from([&site_mark(site)[..], &key.hex()].concat()));
-                let (primary, variants) = match variants {
-                    Some((primary, variants)) => (shelf.entry(primary), variants.into()),
-                    None => (entry.clone(), none()),
-                };
-                let args = [token, none(), value.into(), life.into(), member.into(), variants];
-                self.releases.call([lease, entry, shelf.index(), primary], args)
+                let (primary, variants) = variants.unzip();
+                let keys =
+                    [lease, shelf.entry(key), shelf.index()].into_iter().chain(primary.map(|key| shelf.entry(key)));
+                let varies = variants.into_iter().flat_map(|variants| ["varies".into(), variants.into()]);
+                let member = Bytes::from([&site_mark(site)[..], &key.hex()].concat());
+                self.releases
+                    .call(keys, [token].into_iter().chain(varies).chain([member.into(), value.into(), life.into()]))
+                    .await
             }
-            Err(ending) => {
-                let (entry, args) =
-                    (shelf.entry(leased), [token, ending.word().into(), none(), none(), none(), none()]);
-                self.releases.call([lease, entry.clone(), shelf.index(), entry], args)
-            }
+            Err(ending) => self.releases.call([lease, shelf.entry(leased)], [token, ending.word().into()]).await,
         };
-        released.await.map(drop)
+        released.map(drop)
     }
 
     pub async fn get(&self, shelf: &Shelf, key: Key) -> Result<Option<Bytes>, RedisError> {
-        let key = &shelf.entry(key);
+        self.read(&shelf.entry(key)).await
+    }
+
+    async fn read(&self, key: &fred::types::Key) -> Result<Option<Bytes>, RedisError> {
         self.connection
             .run_on(key.as_bytes(), self.connection.timeout(), |redis| async move { redis.get(key).await })
             .await
@@ -156,10 +155,10 @@ impl Entries {
     pub async fn free(&self, url: &Url<'_>) -> Result<(), RedisError> {
         let (shelf, timeout) = (self.shelf(url), self.connection.timeout());
         let index = &shelf.index();
-        let list = |redis: WithOptions<Client>| async move { redis.smembers(index).await };
-        let members: Vec<Bytes> = self.connection.run_on(index.as_bytes(), timeout, list).await?;
+        let listed = self.read(index).await?.unwrap_or_default();
+        let members = listed.chunks(MEMBER_LENGTH);
         let wanted = site_mark(site(&url.host));
-        let ours = members.iter().filter(|member| url.host.is_empty() || member.starts_with(&wanted));
+        let ours = members.clone().filter(|member| url.host.is_empty() || member.starts_with(&wanted));
         let mut keys: Vec<_> = ours.filter_map(|member| member.get(8..)).map(|key| shelf.name(b"e:", key)).collect();
         if keys.len() == members.len() {
             keys.push(index.clone());
@@ -205,6 +204,8 @@ fn site_mark(site: u128) -> [u8; 8] {
     [a, b, c, d, e, f, g, h]
 }
 
+/// In an index: a site's mark and a key.
+const MEMBER_LENGTH: usize = 40;
 const LEASE_LIFE: Millis = 1200;
 const FINDS_BEFORE_PEEKING: u8 = 8;
 const ENDINGS: [Ending; 3] = [Ending::Failed, Ending::Unshareable, Ending::Unstored];

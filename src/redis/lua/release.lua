@@ -1,35 +1,30 @@
 -- For each caller: stores what its fill got, gives up its lease, and wakes the nodes that wait for it.
 local channel = ARGV[1]
 
-local function store(index, entry, value, life, member, variants, primary)
-  if redis.pcall('SET', entry, value, 'PX', life).err then
-    return '!unstored'
+-- Only for freeing a purged URL's bytes early, so it may be incomplete: it has the last 64 members.
+local function list(index, member, life)
+  if redis.call('SET', index, member, 'NX', 'PX', life) then
+    return
   end
-  if variants ~= '' then
-    redis.call('SET', primary, variants, 'PX', math.max(redis.call('PTTL', primary), tonumber(life)))
+  local members = redis.pcall('GET', index)
+  if type(members) ~= 'string' or #members % #member ~= 0 then
+    members = member
+  elseif not string.find(members, member, 1, true) then
+    members = string.sub(members, -63 * #member) .. member
   end
-  -- Only for freeing a purged URL's bytes early, so it may be incomplete.
-  redis.pcall('SADD', index, member)
-  local left = redis.call('PTTL', index)
-  if left < tonumber(life) then
-    redis.call('PEXPIRE', index, life)
-  end
-  if left >= 0 and redis.pcall('SCARD', index) == 65 then
-    redis.call('SPOP', index)
-  end
-  return ''
+  redis.call('SET', index, members, 'PX', math.max(redis.call('PTTL', index), tonumber(life)))
 end
 
-local function release(lease, entry, token, outcome)
-  if outcome == '!unshareable' then
+local function release(lease, entry, token, ending)
+  if ending == '!unshareable' then
     redis.call('DEL', entry)
   end
   local holder = redis.pcall('GET', lease)
   if type(holder) == 'string' and string.sub(holder, 1, #token) == token then
     local awaited = #holder > #token
     redis.call('DEL', lease)
-    if outcome == '!failed' or (awaited and outcome ~= '') then
-      redis.call('SET', lease, outcome, 'PX', 1000)
+    if ending == '!failed' or (awaited and ending) then
+      redis.call('SET', lease, ending, 'PX', 1000)
     end
     if awaited then
       redis.pcall('PUBLISH', channel, string.sub(lease, -4))
@@ -38,18 +33,38 @@ local function release(lease, entry, token, outcome)
   return 0
 end
 
--- Keys: lease, entry, index, primary. Arguments: token, outcome, value, life, member, variants.
--- Every store comes first: once a script has written anything, a full Redis no longer refuses it.
-local outcomes = {}
-for call = 1, #KEYS / 4 do
-  local key, arg = call * 4 - 3, call * 6 - 4
-  outcomes[call] = ARGV[arg + 1]
-  if outcomes[call] == '' then
-    local value, life, member, variants = unpack(ARGV, arg + 2, arg + 5)
-    outcomes[call] = store(KEYS[key + 2], KEYS[key + 1], value, life, member, variants, KEYS[key + 3])
+-- A call is one of these:
+--   keys                          arguments
+--   lease, entry                  token, ending
+--   lease, entry, index           token, member, value, life
+--   lease, entry, index, primary  token, 'varies', variants, member, value, life
+local calls, key, arg = {}, 1, 2
+while KEYS[key] do
+  local lease, entry, token, word = KEYS[key], KEYS[key + 1], ARGV[arg], ARGV[arg + 1]
+  local ending = string.sub(word, 1, 1) == '!' and word
+  if ending then
+    key, arg = key + 2, arg + 2
+  else
+    local index, primary, variants = KEYS[key + 2], nil, nil
+    if word == 'varies' then
+      primary, variants, key, arg = KEYS[key + 3], ARGV[arg + 2], key + 1, arg + 2
+    end
+    local member, value, life = unpack(ARGV, arg + 1, arg + 3)
+    key, arg = key + 3, arg + 4
+    if redis.pcall('SET', entry, value, 'PX', life).err then
+      ending = '!unstored'
+    else
+      list(index, member, life)
+      if primary then
+        redis.call('SET', primary, variants, 'PX', math.max(redis.call('PTTL', primary), tonumber(life)))
+      end
+    end
   end
+  calls[#calls + 1] = {lease, entry, token, ending}
 end
-for call = 1, #outcomes do
-  outcomes[call] = release(KEYS[call * 4 - 3], KEYS[call * 4 - 2], ARGV[call * 6 - 4], outcomes[call])
+
+-- After every store: once a script has written anything, a full Redis no longer refuses it.
+for at, call in ipairs(calls) do
+  calls[at] = release(unpack(call))
 end
-return outcomes
+return calls

@@ -72,3 +72,18 @@ async fn a_release_lets_no_store_beside_it_into_a_full_redis() {
     join_all([caller.release(1, Err(Ending::Unshareable)), caller.release(2, Ok("entry".into()))]).await;
     assert_eq!(caller.redis.keys("*").await, [""; 0]);
 }
+
+#[tokio::test]
+async fn a_urls_index_lists_its_last_64_keys_once_each() {
+    let caller = Caller::start().await;
+    for number in (0..70).chain(60..70) {
+        caller.release(number, Ok(number.to_string())).await;
+    }
+    caller.entries.free(&Url::parse("/").unwrap()).await.unwrap();
+    let mut left = Vec::new();
+    for key in caller.redis.keys("*").await {
+        left.push(caller.redis.run::<u8>(&format!("GET {key}")).await);
+    }
+    left.sort_unstable();
+    assert_eq!(left, [0, 1, 2, 3, 4, 5]);
+}
