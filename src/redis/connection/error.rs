@@ -1,7 +1,8 @@
-//! Why a command has no result, and where a cluster wants it sent instead.
+//! Why a command has no result.
 
 use fred::error::Error;
 
+use super::layout::Redirect;
 use crate::config::RedisAddress;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -17,12 +18,6 @@ pub enum RedisError {
     Failed(#[from] Error),
 }
 
-pub(super) enum Redirect {
-    Moved(RedisAddress),
-    Ask(RedisAddress),
-    TryAgain,
-}
-
 impl RedisError {
     /// False when the command certainly never left this node.
     pub fn may_have_run(&self) -> bool {
@@ -36,14 +31,6 @@ impl RedisError {
 
     pub(super) fn redirect(&self, asked: &RedisAddress) -> Option<Redirect> {
         let Self::Failed(error) = self else { return None };
-        let mut words = error.details().split(' ');
-        let redirect = match words.next()? {
-            "MOVED" => Redirect::Moved,
-            "ASK" => Redirect::Ask,
-            "TRYAGAIN" => return Some(Redirect::TryAgain),
-            _ => return None,
-        };
-        let address = RedisAddress::parse(words.nth(1)?)?;
-        Some(redirect(super::layout::announced(&address.host, address.port, asked)))
+        Redirect::parse(error.details(), asked)
     }
 }

@@ -31,6 +31,8 @@ pub struct Common {
     pub dialer: Dialer,
     pub purpose: Purpose,
     pub timeout: Duration,
+    /// Never set. Deleting it shows whether a server takes writes.
+    pub probe_key: String,
     /// Cluster replicas serve reads only after `READONLY`, which masters ignore.
     pub reads_cluster_replicas: bool,
     /// Whether it logs an outage at once. A node's other connections would each say the same.
@@ -52,6 +54,8 @@ struct State {
     /// Empty while the breaker is open.
     session: ArcSwapOption<Session>,
     has_tried: AtomicBool,
+    /// Such a server answers `PING` too, so only a write can close the breaker.
+    refuses_writes: AtomicBool,
 }
 
 struct Session {
@@ -69,7 +73,8 @@ struct Trouble {
 
 impl Link {
     pub fn open(address: RedisAddress, common: Arc<Common>) -> Self {
-        let state = Arc::new(State { address, common, session: ArcSwapOption::empty(), has_tried: false.into() });
+        let (session, has_tried, refuses_writes) = Default::default();
+        let state = Arc::new(State { address, common, session, has_tried, refuses_writes });
         let keeper = AbortOnDropHandle::new(tokio::spawn(state.clone().keep()));
         Self { state, in_flight: Semaphore::new(MAX_IN_FLIGHT), _keeper: keeper }
     }
@@ -85,6 +90,11 @@ impl Link {
     /// Whether its first attempt to connect has ended, either way.
     pub fn has_tried(&self) -> bool {
         self.state.has_tried.load(Relaxed)
+    }
+
+    /// The layout names it as a replica, so refusing writes is no fault of its.
+    pub fn accept_as_replica(&self) {
+        self.state.refuses_writes.store(false, Relaxed);
     }
 
     pub async fn send<T, F: Future<Output = Result<T, Error>>>(
@@ -108,8 +118,7 @@ impl Link {
         match within(timeout, reply).await {
             Some(Ok(reply)) => Ok(reply),
             Some(Err(error)) => {
-                // Redis 6 puts the code in the middle of a script's error.
-                if error.details().contains("READONLY ") {
+                if self.state.note_refusal(error.details()) == Some(DEMOTED) {
                     session.demoted.notify_one();
                 }
                 Err(error.into())
@@ -131,6 +140,8 @@ impl State {
         loop {
             let started = Instant::now();
             let Err(cause) = self.serve(&mut trouble).await;
+            // fred itself ends the socket on most refusals.
+            let cause = self.note_refusal(&cause).map_or(cause, String::from);
             self.set(None);
             self.common.doubt.notify_one();
             self.complain(&mut trouble, cause);
@@ -145,13 +156,20 @@ impl State {
         if self.common.reads_cluster_replicas {
             ask(&client, self.common.dialer.patience, "READONLY", &[]).await?;
         }
+        if self.refuses_writes.load(Relaxed) {
+            let written = ask(&client, self.common.dialer.patience, "DEL", &[&self.common.probe_key]).await;
+            if let Some(refusal) = written.err().and_then(|error| self.note_refusal(&error)) {
+                return Err(refusal.into());
+            }
+            self.refuses_writes.store(false, Relaxed);
+        }
         let session = Session { opened: Instant::now(), client, timed_out: Notify::new(), demoted: Notify::new() };
         let session = Arc::new(session);
         tokio::select! {
             biased;
             ended = task => Err(dial::ending(ended)),
             // Behind a name that a managed service moves, a new socket finds the new master.
-            () = session.demoted.notified() => Err("it is a read-only replica".into()),
+            () = session.demoted.notified() => Err(DEMOTED.into()),
             failed = self.listen(&session.client) => failed,
             failed = self.probe(&session, trouble) => failed,
         }
@@ -197,6 +215,14 @@ impl State {
         }
     }
 
+    /// Why the server takes no writes, if this error says so.
+    fn note_refusal(&self, error: &str) -> Option<&'static str> {
+        // Redis 6 puts the code in the middle of a script's error.
+        let (_, cause) = REFUSALS.into_iter().find(|(code, _)| error.contains(code))?;
+        self.refuses_writes.store(true, Relaxed);
+        Some(cause)
+    }
+
     fn set(&self, session: Option<Arc<Session>>) {
         self.session.store(session);
         self.has_tried.store(true, Relaxed);
@@ -213,6 +239,9 @@ impl State {
     }
 }
 
+const DEMOTED: &str = "it is a read-only replica";
+const REFUSALS: [(&str, &str); 2] =
+    [("READONLY ", DEMOTED), ("CLUSTERDOWN ", "its cluster is down, or has slots that nobody serves")];
 pub const MESSAGE_BACKLOG: usize = 4096;
 const MAX_IN_FLIGHT: usize = 8192;
 const HEARTBEAT: Duration = Duration::from_secs(1);

@@ -5,8 +5,9 @@
 
 mod dial;
 mod error;
-mod layout;
+pub mod layout;
 mod link;
+mod scout;
 mod servers;
 
 use std::sync::Arc;
@@ -22,8 +23,8 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::error::Redirect;
 pub use self::error::RedisError;
+use self::layout::Redirect;
 use self::link::{Link, Purpose};
 use self::servers::Servers;
 use crate::config::{RedisSettings, RedisUrl};

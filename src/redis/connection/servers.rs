@@ -12,8 +12,9 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::dial::Dialer;
-use super::layout::{Scout, Shard};
+use super::layout::Shard;
 use super::link::{Common, Link, Purpose};
+use super::scout::Scout;
 use super::{HOME, RedisError};
 use crate::config::{Deployment, RedisAddress, RedisSettings, RedisUrl};
 use crate::telemetry::Metrics;
@@ -37,6 +38,7 @@ impl Servers {
             dialer: Dialer::new(settings, &url)?,
             purpose,
             timeout: settings.timeout,
+            probe_key: format!("{}:{{log}}:probe", settings.namespace),
             reads_cluster_replicas: wants_replicas && url.deployment == Deployment::Cluster,
             is_spokesman: false.into(),
             changed: Notify::new(),
@@ -139,7 +141,9 @@ impl Servers {
             shards.retain(|shard| shard.slots.contains(&redis_keyslot(HOME)));
         }
         let linked = shards.into_iter().map(|Shard { slots, master, replicas }| {
-            let replicas = replicas.iter().filter(|_| self.wants_replicas).map(|replica| self.link(replica)).collect();
+            // A Sentinel that is behind may list its master among the replicas.
+            let wanted = replicas.iter().filter(|replica| self.wants_replicas && **replica != master);
+            let replicas = wanted.map(|replica| self.link(replica)).inspect(|link| link.accept_as_replica()).collect();
             Shard { slots, master: self.link(&master), replicas }
         });
         self.shards.store(Arc::new(linked.collect()));
@@ -169,9 +173,7 @@ fn holder<'a, Server>(shards: &'a [Shard<Server>], key: &[u8]) -> Option<&'a Sha
     if let [only] = shards {
         return Some(only);
     }
-    // For a slot that nobody owned at the last look, a neighbour will redirect us or say that it is not served.
-    let slot = redis_keyslot(key);
-    shards.get(shards.partition_point(|shard| *shard.slots.end() < slot)).or(shards.last())
+    Shard::holding(shards, redis_keyslot(key))
 }
 
 const MIN_INTERVAL: Duration = Duration::from_millis(100);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fred::interfaces::{KeysInterface, PubsubInterface, StreamsInterface};
 use fred::types::Value;
 use fred::types::scripts::Script;
-use futures_util::future::join_all;
+use futures_util::future::{FutureExt, join_all};
 use seawall::config::{RedisSettings, Secret};
 use seawall::redis::connection::{Connection, RedisError, subscribe};
 use seawall::telemetry::Metrics;
@@ -81,6 +81,21 @@ async fn a_command_whose_socket_is_lost_is_not_sent_again() {
     assert!(matches!(tokio::join!(blocked, cut).0, Err(RedisError::Failed(_))));
     eventually("it is back", async || get(&connection, "a").await.is_ok()).await;
     assert_eq!(redis.info("blocked_clients").await, "0");
+}
+
+#[tokio::test]
+async fn past_8192_commands_in_flight_the_next_fails_at_once_and_costs_no_other() {
+    let redis = Redis::start().await;
+    let connection = up(RedisSettings { timeout: PATIENCE, ..settings(redis.url()) }).await;
+    let session = connection.session();
+    redis.command("SET a 1").await;
+    redis.freeze();
+    let mut reads: Vec<_> = (0..8192).map(|_| Box::pin(get(&connection, "a"))).collect();
+    assert!(reads.iter_mut().all(|read| read.now_or_never().is_none()));
+    assert!(matches!(get(&connection, "a").now_or_never(), Some(Err(RedisError::Busy))));
+    redis.thaw();
+    assert!(join_all(reads).await.into_iter().all(|read| read.unwrap().as_deref() == Some("1")));
+    assert!(get(&connection, "a").await.is_ok() && connection.session() == session);
 }
 
 #[tokio::test]
@@ -229,10 +244,10 @@ pub async fn up(settings: RedisSettings) -> Connection {
     connection
 }
 
-async fn count(connection: &Connection, key: &str) -> Result<i64, RedisError> {
+pub async fn count(connection: &Connection, key: &str) -> Result<i64, RedisError> {
     connection.eval(&Script::from_lua("return redis.call('INCR', KEYS[1])"), vec![key.into()], vec![]).await
 }
 
-async fn get(connection: &Connection, key: &str) -> Result<Option<String>, RedisError> {
+pub async fn get(connection: &Connection, key: &str) -> Result<Option<String>, RedisError> {
     connection.run_on(key.as_bytes(), connection.timeout(), |client| async move { client.get(key).await }).await
 }

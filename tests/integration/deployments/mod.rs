@@ -3,6 +3,7 @@
 mod batches;
 mod common;
 mod connection;
+mod demotion;
 mod epochs;
 mod history;
 mod layouts;

@@ -1,6 +1,11 @@
 //! Redis behind TLS and ACLs.
 
+use std::path::PathBuf;
+
+use seawall::config::RedisSettings;
+
 use super::common::*;
+use super::connection::{count, settings, up};
 use crate::support::*;
 
 #[tokio::test]
@@ -13,10 +18,36 @@ async fn a_fleet_works_over_tls_with_a_private_authority() {
 #[tokio::test]
 async fn a_client_certificate_is_presented_where_redis_asks_for_one() {
     let (origin, redis) = (Origin::counting().await, TlsRedis::with("tls-auth-clients yes").await);
-    let [ca, cert, key] = ["ca.pem", "client.pem", "client.key"].map(|name| redis.path(name));
-    let toml = format!("{PATIENT}redis.ca = {ca:?}\nredis.cert = {cert:?}\nredis.key = {key:?}");
-    let [a, b] = Node::fleet(&origin, redis.url(), &toml).await;
+    let [a, b] = Node::fleet(&origin, redis.url(), &with_certificate(|name| redis.path(name))).await;
     assert_one_fleet(&origin, &a, &b, "/a").await;
+}
+
+/// The Sentinel names an address, and the certificates hold only the URL's name.
+#[tokio::test]
+async fn a_fleet_works_over_tls_with_a_sentinel_and_its_master() {
+    let (origin, master) = (Origin::counting().await, TlsRedis::with("").await);
+    let sentinel = master.sentinel().await;
+    let url = format!("rediss-sentinel://localhost:{}?sentinelServiceName=main", sentinel.port.number);
+    let [a, b] = Node::fleet(&origin, url, &with_certificate(|name| master.path(name))).await;
+    assert_one_fleet(&origin, &a, &b, "/a").await;
+    assert!(epoch(&master.redis).await.is_some());
+}
+
+#[tokio::test]
+async fn a_cluster_is_reached_and_its_redirections_followed_over_tls() {
+    let (origin, tls) = (Origin::counting().await, TlsCluster::start().await);
+    let url = format!("rediss-cluster://localhost:{}", tls.ports[0].number);
+    let [a, b] = Node::fleet(&origin, &url, &with_certificate(|name| tls.path(name))).await;
+    assert_one_fleet(&origin, &a, &b, "/a").await;
+
+    let [ca, cert, key] = TLS_FILES.map(|name| Some(tls.path(name)));
+    let connection = up(RedisSettings { ca, cert, key, ..settings(url) }).await;
+    let (slot, cluster) = (slot_of("n"), &tls.cluster);
+    let (from, to) = (first_owner(slot), (first_owner(slot) + 1) % 3);
+    cluster.begin_move(slot, from, to).await;
+    eventually("ASK is followed", async || count(&connection, "n").await.is_ok()).await;
+    cluster.finish_move(slot, from, to).await;
+    assert_eq!((count(&connection, "n").await.unwrap(), cluster.servers[to].run::<i64>("GET n").await), (2, 2));
 }
 
 #[tokio::test]
@@ -123,8 +154,15 @@ async fn exercise_leases(origin: &Origin, a: &Node, b: &Node) {
     assert!(crowd.replies().await.iter().all(|got| got.text() == "v1"));
 }
 
+fn with_certificate(path: impl Fn(&str) -> PathBuf) -> String {
+    let [ca, cert, key] = TLS_FILES.map(path);
+    format!("{PATIENT}redis.ca = {ca:?}\nredis.cert = {cert:?}\nredis.key = {key:?}")
+}
+
 fn documented_acl() -> String {
     let page = include_str!("../../../docs/redis.md");
     let rule = &page[page.find("ACL SETUSER").unwrap()..];
     rule[..rule.find("```").unwrap()].split_whitespace().collect::<Vec<_>>().join(" ")
 }
+
+const TLS_FILES: [&str; 3] = ["ca.pem", "client.pem", "client.key"];

@@ -12,7 +12,11 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn start() -> Self {
-        let cluster = Self { servers: join_all((0..3).map(|_| Redis::with(CLUSTER_CONFIG))).await };
+        Self::of(join_all((0..3).map(|_| Redis::with(CLUSTER_CONFIG))).await).await
+    }
+
+    pub(super) async fn of(servers: Vec<Redis>) -> Self {
+        let cluster = Self { servers };
         for (index, server) in cluster.servers.iter().enumerate() {
             let slots: Vec<_> = (0..SLOTS).filter(|slot| first_owner(*slot) == index).map(|s| s.to_string()).collect();
             server.command(&format!("CLUSTER ADDSLOTS {}", slots.join(" "))).await;
@@ -75,7 +79,7 @@ impl Cluster {
     async fn introduce(&self) {
         for (index, server) in self.servers.iter().enumerate() {
             for other in &self.servers[..index] {
-                server.command(&format!("CLUSTER MEET 127.0.0.1 {}", other.port)).await;
+                server.command(&format!("CLUSTER MEET 127.0.0.1 {}", announced_port(other).await)).await;
             }
         }
         for server in &self.servers {
@@ -90,6 +94,12 @@ impl Cluster {
     }
 }
 
+/// Its TLS port, if it has one.
+async fn announced_port(server: &Redis) -> u16 {
+    let (_, tls_port): (String, u16) = server.run("CONFIG GET tls-port").await;
+    if tls_port == 0 { server.port } else { tls_port }
+}
+
 pub fn slot_of(key: &str) -> u16 {
     fred::util::redis_keyslot(key.as_bytes())
 }
@@ -100,4 +110,5 @@ pub fn first_owner(slot: u16) -> usize {
 }
 
 const SLOTS: u16 = 16384;
-const CLUSTER_CONFIG: &str = "cluster-enabled yes\ncluster-node-timeout 3000\ncluster-require-full-coverage no";
+pub(super) const CLUSTER_CONFIG: &str =
+    "cluster-enabled yes\ncluster-node-timeout 3000\ncluster-require-full-coverage no";

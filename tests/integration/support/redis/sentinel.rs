@@ -17,13 +17,7 @@ impl Sentinels {
     pub async fn start() -> Self {
         let master = Redis::start().await;
         let replica = Redis::replica_of(&master).await;
-        let config = format!(
-            "sentinel monitor main 127.0.0.1 {} 2\n\
-             sentinel down-after-milliseconds main 1500\n\
-             sentinel failover-timeout main 3000",
-            master.port
-        );
-        let sentinels = join_all((0..3).map(|_| Redis::launch(&config, &["--sentinel"]))).await;
+        let sentinels = join_all((0..3).map(|_| Redis::sentinel_of(&master, ""))).await;
         for sentinel in &sentinels {
             eventually("the Sentinels know each other and the replica", async || {
                 let known: HashMap<String, String> = sentinel.run("SENTINEL MASTER main").await;
@@ -36,7 +30,7 @@ impl Sentinels {
 
     /// It names only the first Sentinel.
     pub fn url(&self) -> String {
-        format!("redis-sentinel://127.0.0.1:{}?sentinelServiceName=main", self.sentinels[0].port)
+        self.sentinels[0].sentinel_url()
     }
 
     /// The index in `servers` of the one that the last Sentinel names.
@@ -72,6 +66,26 @@ impl Sentinels {
             }
         })
         .await;
+    }
+}
+
+impl Redis {
+    /// A Sentinel that needs another to agree to a failover. `config` is more lines of its file.
+    pub async fn sentinel_of(master: &Redis, config: &str) -> Self {
+        Self::sentinel_at(master.port, config).await
+    }
+
+    pub(super) async fn sentinel_at(master_port: u16, config: &str) -> Self {
+        let config = format!(
+            "sentinel monitor main 127.0.0.1 {master_port} 2\n\
+             sentinel down-after-milliseconds main 1500\n\
+             sentinel failover-timeout main 3000\n{config}"
+        );
+        Self::launch(&config, &["--sentinel"]).await
+    }
+
+    pub fn sentinel_url(&self) -> String {
+        format!("redis-sentinel://127.0.0.1:{}?sentinelServiceName=main", self.port)
     }
 }
 
