@@ -66,7 +66,7 @@ impl Invalidator {
 
     async fn await_members(&self, append: &Snapshot, deadline: Instant, strict: bool) -> Delivery {
         let answered = Instant::now();
-        let lease_end = |heard: Millis| answered + duration((heard - append.now).min(0) + COHERENCE);
+        let lease_end = |heard: Millis| answered + lease_left(heard, append.now);
         // Leases that were granted before the log was lost are on no list, and so are outwaited.
         let mut unlisted_end = lease_end(append.born);
         if !append.sees_failovers {
@@ -150,5 +150,22 @@ impl Invalidator {
     }
 }
 
+/// Of a coherence lease renewed at `heard`. Redis's clock may have gone back since, which lengthens no lease.
+fn lease_left(heard: Millis, now: Millis) -> Duration {
+    duration((heard - now).min(0) + COHERENCE)
+}
+
 const POLL: Duration = Duration::from_millis(25);
 const RETRY: Duration = Duration::from_millis(50);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_of_the_clock_holds_a_strict_write_for_one_lease_at_most() {
+        let now = 1_000_000_000;
+        let left = [-3_600_000, -500, 0, 4_999, 3_600_000].map(|ahead| lease_left(now + ahead, now).as_millis());
+        assert_eq!(left, [0, 1500, 2000, 2000, 2000]);
+    }
+}

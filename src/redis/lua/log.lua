@@ -11,13 +11,15 @@ force_writes()
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local epoch, born, head, last, server = unpack(redis.pcall('HMGET', state, 'epoch', 'born', 'head', 'last', 'server'))
+local epoch, born, head, last, server, last_report =
+  unpack(redis.pcall('HMGET', state, 'epoch', 'born', 'head', 'last', 'server', 'n:' .. node))
 
 local function whole_number(text, most)
   local number = text and #text < 16 and tonumber(string.match(text, '^%d+$'))
   return number and number <= most and number or nil
 end
--- An epoch from the future means that the clock has gone back, and the times in entries are off.
+-- An epoch or a report from the future means that the clock has gone back, and the times in entries are off.
+local clock_went_back = tonumber(string.match(last_report or '', ' (%d+)$') or 0) > now + 1000
 born, head = whole_number(born, now + 1000), whole_number(head, math.huge)
 
 local function id(number)
@@ -71,7 +73,8 @@ local function moved_server()
   return found ~= '' and found ~= server
 end
 
-if not is_whole() or caller_saw_a_lost_tail() or (thorough and (moved_server() or not ends_at_head())) then
+if not is_whole() or clock_went_back or caller_saw_a_lost_tail()
+  or (thorough and (moved_server() or not ends_at_head())) then
   begin_epoch()
 end
 

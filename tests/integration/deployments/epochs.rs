@@ -48,6 +48,24 @@ async fn an_entry_in_redis_from_another_epoch_is_a_miss() {
 }
 
 #[tokio::test]
+async fn a_step_back_of_the_clock_in_redis_lengthens_no_entrys_life() {
+    let (origin, redis) = (Origin::counting().await, Redis::start().await);
+    let [a, b] = Node::fleet(&origin, redis.url(), PATIENT).await;
+    a.get("/a").await;
+    eventually("it is stored", async || !redis.keys("*:e:*").await.is_empty()).await;
+    // Redis does not run under libfaketime. This is how an old epoch looks once the clock has lost an hour.
+    let step = "for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
+        local number, heard = string.match(redis.call('HGET', KEYS[1], field), '^(%d+) (%d+)$')
+        if heard then redis.call('HSET', KEYS[1], field, string.format('%d %d', number, heard + 3600000)) end
+    end";
+    redis.attempt(["EVAL", step, "1", "seawall:{log}:state"].map(Value::from).to_vec()).await.unwrap();
+    b.until("seawall_epochs_total", 1).await;
+    whole(&[&a, &b]).await;
+    assert_eq!(b.get("/a").await.seen(), ("MISS", "v2"));
+    assert_eq!(b.metric("seawall_epochs_total").await, 1.0);
+}
+
+#[tokio::test]
 async fn a_redis_that_comes_back_with_old_data_cannot_undo_a_purge_with_or_without_info() {
     for config in ["", "rename-command INFO \"\""] {
         let (origin, mut redis) = (Origin::counting().await, Redis::with(config).await);

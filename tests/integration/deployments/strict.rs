@@ -44,6 +44,23 @@ async fn a_write_outwaits_a_lease_that_redis_has_forgotten() {
 }
 
 #[tokio::test]
+async fn without_info_a_write_outwaits_a_lease_that_an_unseen_failover_has_lost() {
+    let (origin, mut redis) = (Origin::counting().await, Redis::with("rename-command INFO \"\"").await);
+    let (near, far, relay) = pair_with_relay(&origin, &redis, STRICT).await;
+    cache_everywhere(&[&near, &far], "/strict/1").await;
+    redis.command("SAVE").await;
+    let before = epoch(&redis).await;
+    // The leases in the snapshot run out, while the nodes renew theirs.
+    sleep_ms(2000).await;
+    relay.silence();
+    redis.restart().await;
+    eventually("the node has a new socket", async || near.log().contains("Redis is back")).await;
+    eventually("the write is taken", async || near.ask("PUT", "/strict/1").await.status == 200).await;
+    assert_eq!(far.get("/strict/1").await.text(), "v2");
+    assert_eq!(epoch(&redis).await, before, "the failover was seen, so it was the new epoch that made it wait");
+}
+
+#[tokio::test]
 async fn a_node_that_wakes_from_a_pause_does_not_serve_what_was_written_meanwhile() {
     let (origin, redis) = (Origin::counting().await, Redis::start().await);
     let [a, b] = Node::fleet(&origin, redis.url(), STRICT).await;
