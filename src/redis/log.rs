@@ -160,7 +160,7 @@ impl Log {
 }
 
 impl Snapshot {
-    fn parse(reply: &[Value]) -> Option<Self> {
+    pub fn parse(reply: &[Value]) -> Option<Self> {
         let ([now, epoch, born, head, sees_failovers], members) = reply.split_first_chunk()?;
         let token = |value: &Value| Token::parse(value.as_bytes()?);
         let member = |[node, number, heard]: &[Value; 3]| {
@@ -178,7 +178,7 @@ impl Snapshot {
 
 impl Batch {
     /// One that is damaged breaks the chain of tokens, which its reader takes for a gap.
-    fn parse(id: &str, fields: &HashMap<String, Bytes>) -> Option<Self> {
+    pub fn parse(id: &str, fields: &HashMap<String, Bytes>) -> Option<Self> {
         let token = |name| Token::parse(fields.get(name)?);
         let count = fields.get("count").and_then(|count| str::from_utf8(count).ok()?.parse().ok());
         let (born, last) = id.split_once('-')?;

@@ -66,6 +66,7 @@ impl Heading {
 
 /// The column called `field`, or else the first column if it is called like `Shop ID` or `shop_id`.
 fn column_of(field: &str, line: &str, separator: u8) -> Option<usize> {
+    let line = Some(line).filter(|line| line.as_bytes().contains(&separator))?;
     let cells = reader(line, separator).into_records().next()?.ok().filter(|cells| cells.len() > 1)?;
     let is_field = |name: &str| name.eq_ignore_ascii_case(field);
     let ends_in_field =

@@ -1,5 +1,6 @@
-//! Makes headers, texts and routes of a fuzzer's bytes.
+//! Makes headers, texts, routes and Redis replies of a fuzzer's bytes.
 
+use fred::types::Value;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use seawall::config::Config;
 use seawall::route::Routes;
@@ -28,6 +29,20 @@ pub fn split(input: &[u8], separator: u8) -> (&[u8], &[u8]) {
 
 pub fn routes(toml: &str) -> Routes {
     Routes::new(&Config::parse(toml).unwrap(), &Metrics::new(1).unwrap()).unwrap()
+}
+
+/// Written as JSON, which survives mutation better than Redis's own lengths. `true` stands for bytes that are no text.
+pub fn redis_reply(input: &[u8]) -> Option<Value> {
+    fn convert(json: serde_json::Value) -> Value {
+        match json {
+            serde_json::Value::Array(items) => Value::Array(items.into_iter().map(convert).collect()),
+            serde_json::Value::String(text) => text.into(),
+            serde_json::Value::Number(number) => number.as_i64().map_or(Value::Null, Value::Integer),
+            serde_json::Value::Bool(true) => Value::from_static(b"\xff"),
+            _ => Value::Null,
+        }
+    }
+    serde_json::from_slice(input).ok().map(convert)
 }
 
 pub fn texts(seeds: &[&str]) -> Vec<Vec<u8>> {

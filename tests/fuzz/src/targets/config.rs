@@ -18,7 +18,8 @@ pub fn check(input: &[u8]) {
             return;
         }
     };
-    assert!(Config::parse(&format!("# A comment changes nothing.\n{text}")).is_ok_and(|again| again == config));
+    let commented = format!("# A comment changes nothing.\n{}", text.trim_start_matches('\u{feff}'));
+    assert!(Config::parse(&commented).is_ok_and(|again| again == config));
     assert!((0.0..=1.0).contains(&config.cache.jitter));
     match Routes::new(&config, &Metrics::new(1).unwrap()) {
         Err(error) => assert!(error.place.is_some() && !error.key.is_empty(), "{error}"),

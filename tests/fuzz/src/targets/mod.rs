@@ -6,7 +6,9 @@ mod conditionals;
 mod config;
 mod entry;
 mod key;
+mod layout;
 mod lists;
+mod log;
 mod purge;
 mod record;
 mod redis_url;
@@ -29,5 +31,5 @@ pub fn named(name: &str) -> Option<Target> {
             }
         };
     }
-    among!(address bloom conditionals config entry key lists purge record redis_url request sitemap url verdict)
+    among!(address bloom conditionals config entry key layout lists log purge record redis_url request sitemap url verdict)
 }
