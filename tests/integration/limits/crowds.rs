@@ -1,7 +1,6 @@
-//! Waiters, slow uploads and broken HTTP/2 streams, in numbers.
+//! Waiters, queued calls and slow uploads, in numbers.
 
-use tokio::io::AsyncReadExt;
-
+use super::frames::*;
 use super::*;
 
 #[tokio::test]
@@ -31,6 +30,31 @@ async fn past_fifty_thousand_waiters_comes_a_503() {
     node.until("seawall_waiters", 0).await;
     origin.release();
     assert_eq!((leader.status().await, origin.count("/")), (200, 1));
+    pressed.assert_serves_others().await;
+}
+
+#[tokio::test]
+async fn past_ten_thousand_queued_calls_comes_a_503() {
+    let toml = "server.idle_timeout = '10m'\nroute = [{ path = '/', enabled = false, timeout = '10m' }]";
+    let pressed = Pressed::start(toml, |call| call.versioned()).await;
+    let (node, origin) = (&pressed.node, &pressed.origin);
+    origin.hold();
+    let mut connections = Vec::new();
+    for _ in 0..48 {
+        let mut client = http2(node).await;
+        client.send(streams(0..(512 + 10_000) / 48, GET_ROOT)).await;
+        connections.push(client);
+    }
+    node.until("seawall_origin_queued", 10_000).await;
+    origin.reached(1 + 512).await;
+    let refused = node.get("/").await;
+    assert!(refused.status == 503 && refused.header("cache-status").contains("queue-full"), "{refused:?}");
+    pressed.assert_serves_hits().await;
+    pressed.assert_grew_less_than(256);
+
+    drop(connections);
+    node.until("seawall_origin_queued", 0).await;
+    origin.release();
     pressed.assert_serves_others().await;
 }
 
@@ -81,55 +105,4 @@ async fn slow_uploads_past_4096_get_a_503_while_misses_and_quick_uploads_are_ser
     assert_eq!(["/", "/slow"].map(|target| pressed.origin.count(target)), [0, 0], "half an upload looked whole");
 }
 
-#[tokio::test]
-async fn a_connection_is_closed_after_1024_broken_streams_and_not_before() {
-    let pressed = Pressed::start("", |call| call.versioned()).await;
-    let mut client = http2(&pressed.node).await;
-    for nth in 0..1024 {
-        client.send(streams(nth..nth + 1, GET_WITHOUT_PATH)).await;
-        assert_eq!(next_refusal(&mut client).await, RST_STREAM, "stream {nth}");
-    }
-    client.send(streams(1024..1025, GET_WITHOUT_PATH)).await;
-    assert_eq!(next_refusal(&mut client).await, GOAWAY);
-    client.rest().await;
-    assert_eq!(pressed.origin.total(), 1);
-    pressed.assert_serves_others().await;
-    pressed.assert_grew_less_than(32);
-}
-
-/// Raw frames: a real client would cost the test more than the node, and would not send broken ones.
-async fn http2(node: &Node) -> Wire {
-    let mut client = Wire::to(node.address).await;
-    client.send(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0").await;
-    client
-}
-
-/// An upload is begun and never continued.
-fn streams(numbers: std::ops::Range<u32>, head: &[u8]) -> Vec<u8> {
-    let flags = if head == POST_ROOT { END_HEADERS } else { END_HEADERS | END_STREAM };
-    numbers
-        .flat_map(|nth| [&[0, 0, head.len() as u8, HEADERS, flags], &(2 * nth + 1).to_be_bytes()[..], head].concat())
-        .collect()
-}
-
-async fn next_refusal(client: &mut Wire) -> u8 {
-    loop {
-        let mut head = [0; 9];
-        in_time("a frame", client.0.read_exact(&mut head)).await.unwrap();
-        client.0.read_exact(&mut vec![0; u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize]).await.unwrap();
-        if [RST_STREAM, GOAWAY].contains(&head[3]) {
-            return head[3];
-        }
-    }
-}
-
-/// `GET http://a/`, in HPACK.
-const GET_ROOT: &[u8] = b"\x82\x86\x84\x01\x01a";
-const GET_WITHOUT_PATH: &[u8] = b"\x82\x86\x01\x01a";
-const POST_ROOT: &[u8] = b"\x83\x86\x84\x01\x01a";
 const CHUNKED: &str = "transfer-encoding: chunked\r\n";
-const END_STREAM: u8 = 1;
-const END_HEADERS: u8 = 4;
-const HEADERS: u8 = 1;
-const RST_STREAM: u8 = 3;
-const GOAWAY: u8 = 7;

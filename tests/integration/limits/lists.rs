@@ -1,7 +1,6 @@
 //! Tags, purges, the outbox and id lists.
 
 use serde_json::json;
-use tokio::io::AsyncWriteExt;
 
 use super::*;
 
@@ -34,7 +33,7 @@ async fn a_purge_that_never_ends_is_refused_and_purges_nothing() {
     pressed.assert_serves_others().await;
     let spaces = format!("{MIB:x}\r\n{}\r\n", " ".repeat(MIB));
     for _ in 0..5 {
-        in_time("room to write", caller.0.write_all(spaces.as_bytes())).await.ok();
+        send_until_refused(&mut caller, spaces.as_bytes()).await;
     }
     assert_eq!(caller.status().await, 413);
     pressed.assert_serves_others().await;

@@ -3,11 +3,15 @@
 #![cfg(target_os = "linux")]
 
 mod bodies;
+mod clients;
 mod crowds;
+mod frames;
 mod lists;
 mod million;
+mod streams;
 
 use bytes::Bytes;
+use tokio::io::AsyncWriteExt;
 
 use crate::support::*;
 use crate::transport::wire::Wire;
@@ -59,6 +63,11 @@ fn long_reply(mebibytes: usize, end: &Gate) -> Reply {
         }
         end.passed().await;
     })
+}
+
+/// The node may close the connection before it has all been sent.
+async fn send_until_refused(client: &mut Wire, bytes: &[u8]) {
+    in_time("room to write", client.0.write_all(bytes)).await.ok();
 }
 
 fn open_gate() -> Gate {

@@ -96,3 +96,27 @@ async fn running_out_of_descriptors_neither_ends_nor_spins_the_accept_loop() {
     let failures = node.metric(r#"seawall_rejected_total{cause="accept"}"#).await;
     assert!((1.0..=1.0 + 20.0 * start.elapsed().as_secs_f64()).contains(&failures), "{failures}");
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn without_a_socket_for_the_origin_a_miss_gets_a_503_and_the_origin_no_blame() {
+    let origin = Origin::answering(|call| call.versioned().header("connection", "close")).await;
+    let node = Node::start(&origin, "").await;
+    let client = Http2Client::to(&node).await;
+    client.get("/kept").await;
+    let usual = rlimit::getrlimit(rlimit::Resource::NOFILE).unwrap();
+    let allow =
+        |files| rlimit::prlimit(node.id() as _, rlimit::Resource::NOFILE, Some((files, usual.1)), None).unwrap();
+    allow(0);
+    // As many failures, and for as long, as would open the breaker.
+    for nth in 0..15 {
+        let got = client.get(&format!("/new/{nth}")).await;
+        assert!(got.status == 503 && got.header("cache-status").contains("out-of-sockets"), "{got:?}");
+        assert_eq!(got.header("retry-after"), "1");
+        assert_eq!(client.get("/kept").await.seen(), ("HIT", "v1"));
+        sleep_ms(80).await;
+    }
+    allow(usual.0);
+    assert_eq!(client.get("/new/1").await.seen(), ("MISS", "v1"));
+    assert_eq!(node.metric(r#"seawall_origin_errors_total{cause="out-of-sockets"}"#).await, 15.0);
+}

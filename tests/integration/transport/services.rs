@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::Request;
 use http_body_util::BodyExt;
@@ -48,6 +49,32 @@ async fn an_address_that_refuses_costs_no_request_and_is_used_again_when_it_is_b
         }
     });
     eventually("it is used again", async || node.get("/").await.text() == "back").await;
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn an_address_that_accepts_no_connection_is_left_for_the_next_or_else_is_a_504() {
+    let (steady, full) = (Origin::counting().await, TcpSocket::new_v4().unwrap());
+    full.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let full = full.listen(1).unwrap();
+    let address = full.local_addr().unwrap();
+    // Linux ignores a new connection while the backlog is full.
+    let connect = |_| std::net::TcpStream::connect_timeout(&address, Duration::from_millis(200)).ok();
+    let backlog: Vec<_> = (0..10).map_while(connect).collect();
+    assert!(backlog.len() < 10);
+
+    let node = balancing(&[address, steady.address]).await;
+    for nth in 1..=4 {
+        assert_eq!(node.ask("POST", "/").body("x").await.text(), format!("v{nth}"));
+    }
+    node.logged("origin address set aside").await;
+    let event = &node.events("origin address set aside")[0];
+    assert_eq!([&event["address"], &event["error"]], [&*address.to_string(), "the origin accepted no connection"]);
+
+    let alone = Setup::new("origin.timeout = '300ms'").origin_url(format!("http://{address}")).start().await;
+    let got = alone.ask("POST", "/").await;
+    assert!(got.status == 504 && got.header("cache-status").contains("origin-connect-timeout"), "{got:?}");
+    assert_eq!(alone.metric("seawall_purges_total").await, 0.0, "a write that never left is not in doubt");
 }
 
 #[tokio::test]
