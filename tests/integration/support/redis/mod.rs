@@ -44,10 +44,11 @@ impl Redis {
         Self::launch(&format!("{defaults}\n{config}"), &[]).await
     }
 
-    /// Returns once the replica has its master's data.
+    /// Returns once the replica has its master's data, and the master names it.
     pub async fn replica_of(master: &Redis) -> Self {
         let replica = Self::with(&format!("replicaof 127.0.0.1 {}", master.port)).await;
         eventually("the replica is in step", async || replica.info("master_link_status").await == "up").await;
+        eventually("the master names it", async || master.info("slave0").await.contains("state=online")).await;
         replica
     }
 
