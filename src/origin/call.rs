@@ -44,7 +44,7 @@ impl Call<'_> {
         }
         let upload = match request.body() {
             Body::Whole(_) => None,
-            _ => Upload::begin(&mut request).await?,
+            _ => Upload::begin(&mut request, &origin.gate).await?,
         };
         let limit = if self.long_poll { duration(FOREVER) } else { self.timeout };
         let deadline = Instant::now() + limit;

@@ -19,7 +19,7 @@ pub struct Gate {
     /// The queue's length, so that the lock is needed only while somebody waits.
     queued: AtomicUsize,
     queue: Mutex<Queue>,
-    stepped_out: AtomicUsize,
+    slow_uploads: AtomicUsize,
     metrics: Arc<Metrics>,
 }
 
@@ -35,8 +35,11 @@ pub enum Priority {
 pub struct Permit<'a> {
     gate: &'a Gate,
     in_flight: &'a IntGauge,
-    stepped_out: bool,
+    stepped_out: Option<SlowUpload<'a>>,
 }
+
+/// A place among the uploads that wait for their clients.
+pub struct SlowUpload<'a>(&'a Gate);
 
 #[derive(Default)]
 struct Queue {
@@ -59,8 +62,8 @@ struct Ticket<'a> {
 
 impl Gate {
     pub fn new(cap: usize, max_queue: usize, metrics: Arc<Metrics>) -> Self {
-        let [inside, queued, stepped_out] = [0; 3].map(AtomicUsize::new);
-        Self { cap, max_queue, inside, queued, queue: Mutex::default(), stepped_out, metrics }
+        let [inside, queued, slow_uploads] = [0; 3].map(AtomicUsize::new);
+        Self { cap, max_queue, inside, queued, queue: Mutex::default(), slow_uploads, metrics }
     }
 
     pub fn try_enter(&self, worker: usize) -> Option<Permit<'_>> {
@@ -80,10 +83,14 @@ impl Gate {
         Ok(self.permit(worker))
     }
 
+    pub fn admit_slow_upload(&self) -> Result<SlowUpload<'_>, Cause> {
+        add_below(&self.slow_uploads, MAX_SLOW_UPLOADS).then(|| SlowUpload(self)).ok_or(Cause::TooManySlowUploads)
+    }
+
     fn permit(&self, worker: usize) -> Permit<'_> {
         let in_flight = self.metrics.origin_in_flight.on(worker);
         in_flight.inc();
-        Permit { gate: self, in_flight, stepped_out: false }
+        Permit { gate: self, in_flight, stepped_out: None }
     }
 
     fn take_place(&self) -> bool {
@@ -121,11 +128,8 @@ impl Gate {
 impl Permit<'_> {
     /// Lends the place to others while the call waits for its own client. A call that is refused must end.
     pub fn step_out(&mut self) -> Result<(), Cause> {
-        if !self.stepped_out {
-            if !add_below(&self.gate.stepped_out, MAX_STEPPED_OUT) {
-                return Err(Cause::TooManySlowUploads);
-            }
-            self.stepped_out = true;
+        if self.stepped_out.is_none() {
+            self.stepped_out = Some(self.gate.admit_slow_upload()?);
             self.in_flight.dec();
             self.gate.leave();
         }
@@ -134,8 +138,7 @@ impl Permit<'_> {
 
     /// The origin already has the call, so it counts again at once, even above the cap.
     pub fn step_in(&mut self) {
-        if std::mem::take(&mut self.stepped_out) {
-            self.gate.stepped_out.fetch_sub(1, SeqCst);
+        if self.stepped_out.take().is_some() {
             self.gate.inside.fetch_add(1, SeqCst);
             self.in_flight.inc();
         }
@@ -147,6 +150,12 @@ impl Drop for Permit<'_> {
         self.step_in();
         self.in_flight.dec();
         self.gate.leave();
+    }
+}
+
+impl Drop for SlowUpload<'_> {
+    fn drop(&mut self) {
+        self.0.slow_uploads.fetch_sub(1, SeqCst);
     }
 }
 
@@ -193,8 +202,8 @@ fn add_below(count: &AtomicUsize, limit: usize) -> bool {
     count.fetch_update(SeqCst, SeqCst, |count| (count < limit).then_some(count + 1)).is_ok()
 }
 
-/// Each holds a connection or a stream at the origin, outside the cap.
-const MAX_STEPPED_OUT: usize = 4096;
+/// Each holds a buffer here, or a connection or a stream at the origin, outside the cap.
+const MAX_SLOW_UPLOADS: usize = 4096;
 
 #[cfg(test)]
 mod tests {

@@ -1,6 +1,6 @@
 //! A request's body on its way to the origin, and what the call needs to know of it.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::error::{Cause, OriginError};
-use super::gate::Permit;
+use super::gate::{Gate, Permit};
 use crate::body::{Body, BodyError, Stalled, has_token, is_endless};
 
 #[derive(Default)]
@@ -46,12 +46,20 @@ struct Watched {
 
 impl Upload {
     /// Reads a small body whole before the origin is troubled. Any other is streamed, and watched through the result.
-    pub async fn begin(request: &mut Request<Body>) -> Result<Option<Arc<Self>>, OriginError> {
+    pub async fn begin(request: &mut Request<Body>, gate: &Gate) -> Result<Option<Arc<Self>>, OriginError> {
         let body = std::mem::replace(request.body_mut(), Body::empty());
         let expects = has_token(request.headers(), EXPECT, "100-continue");
         let is_small = body.size_hint().exact().is_some_and(|length| length <= SMALL_BYTES);
         if is_small && !expects && !is_endless(request.headers()) {
-            *request.body_mut() = Body::Whole(gather(body).await.map_err(|error| failure(&error))?);
+            let mut gathering = pin!(gather(body));
+            let whole = match timeout(LOOK_EVERY, &mut gathering).await {
+                Ok(whole) => whole,
+                Err(_) => {
+                    let _place = gate.admit_slow_upload()?;
+                    gathering.await
+                }
+            };
+            *request.body_mut() = Body::Whole(whole.map_err(|error| failure(&error))?);
             return Ok(None);
         }
         let upload = Arc::<Self>::default();

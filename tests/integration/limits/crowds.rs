@@ -105,4 +105,24 @@ async fn slow_uploads_past_4096_get_a_503_while_misses_and_quick_uploads_are_ser
     assert_eq!(["/", "/slow"].map(|target| pressed.origin.count(target)), [0, 0], "half an upload looked whole");
 }
 
+#[tokio::test]
+async fn small_bodies_that_never_end_count_as_slow_uploads_too() {
+    let toml = "server = { stall_timeout = '10m', idle_timeout = '10m' }";
+    let pressed = Pressed::start(toml, |call| call.versioned()).await;
+    let node = &pressed.node;
+    let starts = (0..256).flat_map(|nth| frame(DATA, 0, nth, &[0; 200]));
+    let half_sent: Vec<_> = streams(0..256, POST_SMALL).into_iter().chain(starts).collect();
+    let mut uploads = Vec::new();
+    for _ in 0..18 {
+        let mut client = http2(node).await;
+        client.send(&half_sent).await;
+        uploads.push(client);
+    }
+    node.until(r#"seawall_origin_errors_total{cause="too-many-slow-uploads"}"#, 18 * 256 - 4096).await;
+    pressed.assert_serves_others().await;
+    eventually("a quick upload is served", async || node.ask("PUT", "/quick").body("x").await.status == 200).await;
+    pressed.assert_grew_less_than(192);
+    assert_eq!(pressed.origin.count("/"), 0);
+}
+
 const CHUNKED: &str = "transfer-encoding: chunked\r\n";

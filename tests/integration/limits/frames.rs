@@ -14,7 +14,7 @@ pub async fn http2(node: &Node) -> Wire {
 
 /// An upload is begun and never continued.
 pub fn streams(numbers: Range<u32>, head: &[u8]) -> Vec<u8> {
-    let flags = if head == POST_ROOT { END_HEADERS } else { END_HEADERS | END_STREAM };
+    let flags = if head.starts_with(POST_ROOT) { END_HEADERS } else { END_HEADERS | END_STREAM };
     numbers.flat_map(|nth| frame(HEADERS, flags, nth, head)).collect()
 }
 
@@ -38,9 +38,12 @@ pub async fn next_refusal(client: &mut Wire) -> u8 {
 pub const GET_ROOT: &[u8] = b"\x82\x86\x84\x01\x01a";
 pub const GET_WITHOUT_PATH: &[u8] = b"\x82\x86\x01\x01a";
 pub const POST_ROOT: &[u8] = b"\x83\x86\x84\x01\x01a";
+/// With `content-length: 32000`.
+pub const POST_SMALL: &[u8] = b"\x83\x86\x84\x01\x01a\x0f\x0d\x0532000";
 pub const END_STREAM: u8 = 1;
 pub const END_HEADERS: u8 = 4;
 pub const HEADERS: u8 = 1;
 pub const RST_STREAM: u8 = 3;
 pub const GOAWAY: u8 = 7;
 pub const CONTINUATION: u8 = 9;
+pub const DATA: u8 = 0;
