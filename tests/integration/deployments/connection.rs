@@ -189,6 +189,9 @@ async fn one_shard_down_costs_only_its_own_keys() {
     let mut cluster = Cluster::start().await;
     let connection = up(settings(cluster.url())).await;
     let key_on = |server| (0..).map(|i| format!("k{i}")).find(|key| first_owner(slot_of(key)) == server).unwrap();
+    for key in [0, 1, 2].map(key_on) {
+        eventually("each shard is connected", async || get(&connection, &key).await.is_ok()).await;
+    }
     cluster.servers[0].kill();
     eventually("it is missed", async || matches!(count(&connection, &key_on(0)).await, Err(RedisError::Down))).await;
     for server in [1, 2] {

@@ -94,6 +94,7 @@ async fn a_node_that_finds_records_missing_doubts_its_memory_and_troubles_no_oth
         }
         cut_off(&far, &relay).await;
         near.ask("PUT", "/a").await;
+        near.until("seawall_outbox_records", 0).await;
         let (born, head): (u64, u64) = redis.run("HMGET seawall:{log}:state born head").await;
         near.purge(&nothing()).await;
         near.until("seawall_outbox_records", 0).await;

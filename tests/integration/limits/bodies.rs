@@ -31,7 +31,8 @@ async fn fills_past_their_budget_arrive_whole_unstored_and_give_it_back() {
 
 #[tokio::test]
 async fn a_client_that_reads_nothing_of_an_oversize_reply_is_cut_off_for_those_who_share_it() {
-    let pressed = Pressed::start("", |_| long_reply(256, &open_gate())).await;
+    // On another worker, a busy machine could wake the waiter after the start of the body is gone.
+    let pressed = Pressed::start("server.workers = 1", |_| long_reply(256, &open_gate())).await;
     let (node, origin) = (&pressed.node, &pressed.origin);
     origin.hold();
     let mut idle = Wire::asking(node, "GET /large", "").await;

@@ -107,6 +107,8 @@ impl Origin {
     pub async fn stop(&self) {
         self.task.abort();
         eventually("the origin has stopped", async || Arc::strong_count(&self.stage) == 1).await;
+        // Another test's new process may still have a copy of the listener.
+        eventually("its port refuses", async || TcpStream::connect(self.address).await.is_err()).await;
     }
 }
 

@@ -100,7 +100,10 @@ async fn a_post_avoids_a_kept_connection_that_has_closed_or_has_stray_bytes() {
         let (origin, node) = Puppet::behind(UNCACHED).await;
         let (mut client, mut kept) = after_one_exchange(&origin, &node).await;
         kept.send(stray).await;
-        let _open = (!stray.is_empty()).then_some(kept);
+        if stray.is_empty() {
+            // Dropping it closes nothing while another test's new process still has a copy of the descriptor.
+            tokio::io::AsyncWriteExt::shutdown(&mut kept.0).await.unwrap();
+        }
         client.ask("POST /pay", "").await;
         let mut fresh = origin.accept().await;
         assert!(fresh.head().await.contains("host: shop.test"));

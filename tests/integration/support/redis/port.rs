@@ -1,6 +1,8 @@
 //! A port that stays ours while its server is dead, so that the server can come back on it.
 
-use std::net::{TcpListener, UdpSocket};
+use std::net::UdpSocket;
+
+use tokio::net::TcpSocket;
 
 pub struct Port {
     pub number: u16,
@@ -11,7 +13,6 @@ pub struct Port {
 impl Port {
     /// Below the ports that the system hands out, and so is its cluster bus, 10,000 higher.
     pub fn reserve() -> Self {
-        let is_free = |number| TcpListener::bind(("127.0.0.1", number)).is_ok();
         loop {
             let number = fastrand::u16(12_000..22_000);
             if let Ok(lock) = UdpSocket::bind(("127.0.0.1", number))
@@ -22,4 +23,11 @@ impl Port {
             }
         }
     }
+}
+
+/// Without listening, as another test's new process might keep a copy of the socket for a moment.
+fn is_free(number: u16) -> bool {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(([127, 0, 0, 1], number).into()).is_ok()
 }
