@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::fast::RandomState;
-use http::header::AGE;
+use http::header::{AGE, CONTENT_LENGTH};
 use http::{HeaderMap, HeaderValue, Response};
 
 use super::label::Label;
@@ -83,7 +83,11 @@ impl Front {
         place.streak = 0;
         let (until, ready) = match slot {
             Slot::Entry(entry) => {
-                let headers = self.head(&entry.about.head.detached(), entry, Outcome::Hit, now);
+                let mut headers = self.head(&entry.about.head.detached(), entry, Outcome::Hit, now);
+                if !entry.body.is_empty() {
+                    // For HTTP/2, hyper would grow each copy of the map to add it.
+                    headers.insert(CONTENT_LENGTH, entry.body.len().into());
+                }
                 let hit = Hit { entry: entry.clone(), headers, body: Bytes::from_owner(entry.body.clone()) };
                 (now + 1000 - entry.about.age(now) % 1000, Ready::Hit(hit))
             }
