@@ -7,9 +7,10 @@ mod tether;
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::SystemTime;
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, DATE};
 use http::{HeaderMap, HeaderValue};
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
@@ -83,6 +84,13 @@ pub fn is_endless(headers: &HeaderMap) -> bool {
 pub fn is_grpc(headers: &HeaderMap) -> bool {
     let kind = content_type(headers);
     begins_with(kind, "application/grpc") && !begins_with(kind, "application/grpc-")
+}
+
+/// Where there is none.
+pub fn add_date(headers: &mut HeaderMap) {
+    if !headers.contains_key(DATE) {
+        headers.extend(HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now())).map(|now| (DATE, now)));
+    }
 }
 
 /// Gives each value memory of its own. As parsed, each keeps its connection's whole read buffer alive.

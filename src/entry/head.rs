@@ -1,34 +1,39 @@
 //! A reply's headers, packed in one allocation. A `HeaderMap` would cost about 100 bytes more for each.
 
-use bytes::{Buf, BufMut, Bytes};
+use std::mem::replace;
+
+use bytes::Bytes;
+use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use memchr::memchr_iter;
+use smallvec::SmallVec;
+
+use crate::body::is_hop_by_hop;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Head {
-    /// For each header: the name's length (2 bytes), the value's (4), the name, the value.
+    /// As HTTP/1 sends them. None of them frames a message.
     packed: Bytes,
 }
 
 impl Head {
     /// Copies the values, each of which would keep its connection's whole read buffer alive.
     pub fn pack(headers: &HeaderMap, keep: impl Fn(&HeaderName) -> bool) -> Self {
-        let kept = || headers.iter().filter(|(name, _)| keep(name));
-        let mut packed = Vec::with_capacity(kept().map(|(name, value)| 6 + name.as_str().len() + value.len()).sum());
-        for (name, value) in kept() {
-            packed.put_u16(name.as_str().len() as u16);
-            packed.put_u32(value.len() as u32);
-            packed.put_slice(name.as_ref());
-            packed.put_slice(value.as_bytes());
-        }
+        let kept: SmallVec<[_; 16]> = headers.iter().filter(|(name, _)| keep(name) && !is_framing(name)).collect();
+        let mut packed =
+            Vec::with_capacity(kept.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum());
+        kept.iter().for_each(|(name, value)| write_line(&mut packed, name, value));
         Self { packed: packed.into() }
     }
 
     pub(super) fn read(packed: &[u8]) -> Option<Self> {
-        let mut rest = packed;
         let mut count = 0;
-        while !rest.is_empty() {
-            let (name, value) = next_line(&mut rest)?;
-            HeaderName::from_bytes(name).ok().zip(HeaderValue::from_bytes(value).ok())?;
+        for line in packed.split_inclusive(|&byte| byte == b'\n') {
+            let (name, value) = split(line)?;
+            HeaderName::from_lowercase(name)
+                .ok()
+                .filter(|name| !is_framing(name))
+                .zip(HeaderValue::from_bytes(value).ok())?;
             count += 1;
         }
         (count <= MAX_HEADERS).then(|| Self { packed: Bytes::copy_from_slice(packed) })
@@ -36,18 +41,26 @@ impl Head {
 
     /// With room for `extra` more.
     pub fn unpack(&self, extra: usize) -> HeaderMap {
-        let mut headers = HeaderMap::with_capacity(self.lines().count() + extra);
-        for (name, value) in self.lines() {
+        let mut headers = HeaderMap::with_capacity(memchr_iter(b'\n', &self.packed).count() + extra);
+        for (name, value) in self.fields() {
             let value = HeaderValue::from_maybe_shared(self.packed.slice_ref(value));
-            if let (Ok(name), Ok(value)) = (HeaderName::from_bytes(name), value) {
+            if let (Ok(name), Ok(value)) = (HeaderName::from_lowercase(name), value) {
                 headers.append(name, value);
             }
         }
         headers
     }
 
+    /// The lines of an HTTP/1 head, with `extra` at their end.
+    pub fn lines(&self, extra: &[(HeaderName, HeaderValue)]) -> Vec<u8> {
+        let mut lines = Vec::with_capacity(self.packed.len() + ROOM_FOR_EXTRA);
+        lines.extend_from_slice(&self.packed);
+        extra.iter().for_each(|(name, value)| write_line(&mut lines, name, value));
+        lines
+    }
+
     pub fn get(&self, wanted: &HeaderName) -> Option<&[u8]> {
-        self.lines().find(|(name, _)| *name == wanted.as_str().as_bytes()).map(|(_, value)| value)
+        self.fields().find(|(name, _)| *name == wanted.as_str().as_bytes()).map(|(_, value)| value)
     }
 
     /// A copy that shares no reference count with this one.
@@ -59,16 +72,52 @@ impl Head {
         &self.packed
     }
 
-    fn lines(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let mut rest = &self.packed[..];
-        std::iter::from_fn(move || next_line(&mut rest))
+    fn fields(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let mut start = 0;
+        memchr_iter(b'\n', &self.packed).filter_map(move |end| split(&self.packed[replace(&mut start, end + 1)..=end]))
     }
 }
 
-fn next_line<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
-    let (name, value) = (rest.try_get_u16().ok()?, rest.try_get_u32().ok()?);
-    rest.split_off(..usize::from(name)).zip(rest.split_off(..value as usize))
+fn write_line(lines: &mut Vec<u8>, name: &HeaderName, value: &HeaderValue) {
+    for part in [name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"] {
+        lines.extend_from_slice(part);
+    }
 }
 
+fn split(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (name, rest) = line.split_at(line.iter().position(|&byte| byte == b':')?);
+    Some((name, rest.strip_prefix(b": ")?.strip_suffix(b"\r\n")?))
+}
+
+fn is_framing(name: &HeaderName) -> bool {
+    name == CONTENT_LENGTH || is_hop_by_hop(name)
+}
+
+const ROOM_FOR_EXTRA: usize = 96;
 /// Far more than hyper accepts, and far fewer than would make a `HeaderMap` panic.
 const MAX_HEADERS: usize = 4096;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_read_that_could_end_or_frame_a_reply() {
+        assert!(Head::read(b"a: b\r\nc: \r\n").is_some());
+        for packed in [
+            "\r\n",
+            "a: b\r\n\r\nHTTP/1.1 200 OK\r\n",
+            "a: b",
+            "a: b\n",
+            "a: b\rc: d\r\n",
+            "a:b\r\n",
+            " a: b\r\n",
+            "content-length: 0\r\n",
+            "Content-Length: 0\r\n",
+            "transfer-encoding: chunked\r\n",
+            "connection: close\r\n",
+        ] {
+            assert_eq!(Head::read(packed.as_bytes()), None, "{packed:?}");
+        }
+    }
+}

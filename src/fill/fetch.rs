@@ -1,15 +1,13 @@
 //! A fill's call to the origin, and the choice of what to do with its reply.
 
-use std::time::SystemTime;
-
-use http::header::{DATE, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
+use http::header::{ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
 use http::{HeaderValue, Response, StatusCode};
 use http_body::Body as _;
 use tokio::time::Instant;
 
 use super::keep::Fetched;
 use super::{Fill, Landing, MARKER_LIFE, Own, Purpose, Source};
-use crate::body::Body;
+use crate::body::{Body, add_date};
 use crate::entry::Entry;
 use crate::key::{Accepts, Coding};
 use crate::ledger::Standing;
@@ -72,10 +70,7 @@ impl Fill {
             return Err(Ending::Failed);
         }
 
-        if !reply.headers().contains_key(DATE) {
-            let now = HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now()));
-            reply.headers_mut().extend(now.map(|now| (DATE, now)));
-        }
+        add_date(reply.headers_mut());
         let mut tags = take_tags(reply.headers_mut(), policy.keep_tags);
         let checked = checked.filter(|_| reply.status() == StatusCode::NOT_MODIFIED);
         let (encoding, mut source) = match &checked {

@@ -14,7 +14,7 @@ use crate::key::{Coding, Key};
 use crate::ledger::{Stamp, Standing, site};
 use crate::memory::{Slot, Until};
 use crate::redis::entries::{Deposit, Ending};
-use crate::rules::{Encoding, Freshness, is_negative_body, is_personal, vary_names};
+use crate::rules::{Encoding, Freshness, X_CACHE, is_negative_body, is_personal, vary_names};
 
 pub struct Fetched {
     pub reply: Response<Body>,
@@ -41,7 +41,7 @@ impl Fill {
         let about = About {
             id: self.cache.invalidator.name.0 ^ fastrand::u64(..),
             status: head.status,
-            head: Head::pack(&head.headers, |name| name != AGE && !is_personal(name)),
+            head: Head::pack(&head.headers, |name| name != AGE && name != X_CACHE && !is_personal(name)),
             tags: tags.join("\n").into(),
             encoding,
             received,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::StatusCode;
 use http::header::VIA;
 use http::request::Parts;
@@ -22,6 +23,8 @@ pub const SAMPLE: u64 = 32;
 
 pub enum Decision {
     Now(Served),
+    /// A whole 200 from memory, with its headers as text.
+    Lines(Vec<u8>, Bytes, Outcome),
     Later(Step, Option<Probe>),
 }
 
@@ -73,7 +76,7 @@ impl Setup {
         let material = survey.material(url);
         // A sampled request goes the long way, which tells moka that the key is still in use.
         match if sampled { None } else { read.in_front(&material) } {
-            Some(Ok(served)) => return Decision::Now(served),
+            Some(Ok(hit)) => return hit,
             Some(Err(reason)) => return self.screen(matched, request, Step::Pass(Forward::Miss, reason)),
             None => {}
         }
@@ -85,7 +88,7 @@ impl Setup {
         }
         let step = match &found.slot {
             Some(Slot::Entry(entry)) => match read.serve(entry, primary, found.key) {
-                Some(served) => return Decision::Now(served),
+                Some(hit) => return hit,
                 None => Step::Miss(read.want(primary), found),
             },
             Some(Slot::Unshareable(marker)) if now < marker.end() => {

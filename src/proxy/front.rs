@@ -7,16 +7,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::fast::RandomState;
-use http::header::{AGE, CONTENT_LENGTH};
-use http::{HeaderMap, HeaderValue, Response};
+use http::header::{AGE, CACHE_STATUS, CONTENT_LENGTH};
+use http::{HeaderMap, HeaderName, HeaderValue, Response};
 
-use super::label::Label;
+use super::decide::Decision;
+use super::label::{Label, Served};
 use super::present::{OUR_HEADERS, timed};
 use crate::body::Body;
 use crate::clock::Millis;
 use crate::entry::{Entry, Head};
 use crate::memory::Slot;
-use crate::rules::Reason;
+use crate::rules::{Reason, X_CACHE};
 use crate::telemetry::{Outcome, Tier};
 
 pub struct Front {
@@ -51,8 +52,11 @@ pub enum Ready {
 pub struct Hit {
     pub entry: Arc<Entry>,
     headers: HeaderMap,
+    lines: Vec<u8>,
     body: Bytes,
 }
+
+type Ours = [(HeaderName, HeaderValue); OUR_HEADERS];
 
 impl Default for Front {
     fn default() -> Self {
@@ -83,12 +87,13 @@ impl Front {
         place.streak = 0;
         let (until, ready) = match slot {
             Slot::Entry(entry) => {
-                let mut headers = self.head(&entry.about.head.detached(), entry, Outcome::Hit, now);
+                let ours = self.ours(entry, Outcome::Hit, now);
+                let (lines, mut headers) = (entry.about.head.lines(&ours), with(&entry.about.head.detached(), ours));
                 if !entry.body.is_empty() {
                     // For HTTP/2, hyper would grow each copy of the map to add it.
                     headers.insert(CONTENT_LENGTH, entry.body.len().into());
                 }
-                let hit = Hit { entry: entry.clone(), headers, body: Bytes::from_owner(entry.body.clone()) };
+                let hit = Hit { entry: entry.clone(), headers, lines, body: Bytes::from_owner(entry.body.clone()) };
                 (now + 1000 - entry.about.age(now) % 1000, Ready::Hit(hit))
             }
             Slot::Unshareable(marker) => {
@@ -101,8 +106,13 @@ impl Front {
     }
 
     /// The whole stored reply.
-    pub fn reply(&mut self, entry: &Entry, outcome: Outcome, now: Millis) -> Response<Body> {
-        assemble(entry, self.head(&entry.about.head, entry, outcome, now), entry.body.clone())
+    pub fn answer(&mut self, entry: &Entry, outcome: Outcome, now: Millis, as_lines: bool) -> Decision {
+        let (head, ours, body) = (&entry.about.head, self.ours(entry, outcome, now), entry.body.clone());
+        if as_lines {
+            Decision::Lines(head.lines(&ours), body, outcome)
+        } else {
+            assemble(entry, with(head, ours), body, outcome)
+        }
     }
 
     pub fn cache_status(&mut self, label: Label) -> HeaderValue {
@@ -115,26 +125,34 @@ impl Front {
         self.places.iter_mut().for_each(|place| _ = place.kept.take_if(|kept| kept.until <= now));
     }
 
-    fn head(&mut self, head: &Head, entry: &Entry, outcome: Outcome, now: Millis) -> HeaderMap {
-        let mut headers = head.unpack(OUR_HEADERS);
+    fn ours(&mut self, entry: &Entry, outcome: Outcome, now: Millis) -> Ours {
         let (age, label) = timed(&entry.about, Label::new(outcome, Tier::Memory), now);
-        headers.insert(AGE, remembered(&mut self.ages[age as usize % VALUES], age, || age.into()));
-        label.write(&mut headers, self.cache_status(label));
-        headers
+        let age = remembered(&mut self.ages[age as usize % VALUES], age, || age.into());
+        [(AGE, age), (CACHE_STATUS, self.cache_status(label)), (X_CACHE, label.x_cache())]
     }
 }
 
 impl Hit {
-    pub fn reply(&self) -> Response<Body> {
-        assemble(&self.entry, self.headers.clone(), self.body.clone())
+    pub fn answer(&self, as_lines: bool) -> Decision {
+        if as_lines {
+            Decision::Lines(self.lines.clone(), self.body.clone(), Outcome::Hit)
+        } else {
+            assemble(&self.entry, self.headers.clone(), self.body.clone(), Outcome::Hit)
+        }
     }
 }
 
-fn assemble(entry: &Entry, headers: HeaderMap, body: Bytes) -> Response<Body> {
+fn with(head: &Head, ours: Ours) -> HeaderMap {
+    let mut headers = head.unpack(OUR_HEADERS);
+    ours.into_iter().for_each(|(name, value)| _ = headers.append(name, value));
+    headers
+}
+
+fn assemble(entry: &Entry, headers: HeaderMap, body: Bytes, outcome: Outcome) -> Decision {
     let mut reply = Response::new(Body::Whole(body));
     *reply.status_mut() = entry.about.status;
     *reply.headers_mut() = headers;
-    reply
+    Decision::Now(Served { reply, outcome, tier: Tier::Memory })
 }
 
 fn remembered<K: PartialEq>(

@@ -1,10 +1,11 @@
 //! What each reply says of how it was answered: `Cache-Status` (RFC 9211) and `X-Cache`.
 
 use http::header::CACHE_STATUS;
-use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use smallvec::SmallVec;
 
 use crate::body::{Body, text_reply};
+use crate::rules::X_CACHE;
 use crate::telemetry::{Outcome, Tier};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,16 +61,19 @@ impl Label {
     }
 
     pub fn write(&self, headers: &mut HeaderMap, cache_status: HeaderValue) {
-        let word = match self.outcome {
+        headers.append(CACHE_STATUS, cache_status);
+        headers.insert(X_CACHE, self.x_cache());
+    }
+
+    pub fn x_cache(&self) -> HeaderValue {
+        match self.outcome {
             Outcome::Hit => const { HeaderValue::from_static("HIT") },
             Outcome::Stale => const { HeaderValue::from_static("STALE") },
             Outcome::Miss => const { HeaderValue::from_static("MISS") },
             Outcome::Pass => const { HeaderValue::from_static("PASS") },
             Outcome::Fallback => const { HeaderValue::from_static("FALLBACK") },
             Outcome::Refused => const { HeaderValue::from_static("REFUSED") },
-        };
-        headers.append(CACHE_STATUS, cache_status);
-        headers.insert(X_CACHE, word);
+        }
     }
 
     pub fn cache_status(&self) -> HeaderValue {
@@ -102,5 +106,3 @@ impl Forward {
         }
     }
 }
-
-const X_CACHE: HeaderName = HeaderName::from_static("x-cache");

@@ -36,7 +36,7 @@ use crate::config::Config;
 use crate::fill::Client;
 use crate::key::Url;
 use crate::server::{Answer, Handler, Peer, client_address};
-use crate::telemetry::Observer;
+use crate::telemetry::{Observer, Tier};
 
 pub struct Proxy {
     setup: ArcSwap<Setup>,
@@ -67,8 +67,9 @@ impl Proxy {
         // A gzip entry serves every client, where one fetched without it may serve only those who lack gzip.
         request.headers_mut().entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
         let tls = request.uri().scheme_str() == Some("https") && self.setup.load().config.server.tls.is_some();
-        match self.answer(request, Client { address: None, tls, worker }) {
+        match self.answer(request, Client { address: None, tls, worker, takes_lines: false }) {
             Answer::Now(reply) => reply,
+            Answer::Lines(..) => unreachable!("this client takes none"),
             Answer::Later(reply) => reply.await,
         }
     }
@@ -79,19 +80,21 @@ impl Proxy {
         let started = sampled.then(Instant::now);
         let (request, body) = request.into_parts();
         let has_body = !matches!(&body, Body::Whole(bytes) if bytes.is_empty());
-        match setup.decide(&request, has_body, client, sampled) {
-            (route, Decision::Now(served)) => {
-                if client.address.is_some() {
-                    let metrics = &setup.routes.all()[route].metrics;
-                    metrics.answered(client.worker, served.outcome, served.tier);
-                    started.inspect(|started| metrics.took(client.worker, served.outcome, started.elapsed(), SAMPLE));
-                }
-                Answer::Now(served.reply)
+        let (route, decision) = setup.decide(&request, has_body, client, sampled);
+        let (answer, outcome, tier) = match decision {
+            Decision::Now(served) => (Answer::Now(served.reply), served.outcome, served.tier),
+            Decision::Lines(lines, body, outcome) => (Answer::Lines(lines, body), outcome, Tier::Memory),
+            Decision::Later(step, probe) => {
+                let visit = Visit::new(Guard::into_inner(setup), route, client, probe);
+                return Answer::Later(visit.take(step, request, body));
             }
-            (route, Decision::Later(step, probe)) => {
-                Answer::Later(Visit::new(Guard::into_inner(setup), route, client, probe).take(step, request, body))
-            }
+        };
+        if client.address.is_some() {
+            let metrics = &setup.routes.all()[route].metrics;
+            metrics.answered(client.worker, outcome, tier);
+            started.inspect(|started| metrics.took(client.worker, outcome, started.elapsed(), SAMPLE));
         }
+        answer
     }
 
     fn answer_observed(&self, observer: &Arc<Observer>, request: Request<Body>, peer: Peer, client: Client) -> Answer {
@@ -107,6 +110,7 @@ impl Proxy {
                 observation.answered(&reply);
                 Answer::Now(reply)
             }
+            Answer::Lines(..) => unreachable!("an observed client takes none"),
             Answer::Later(reply) => Answer::Later(Box::pin(async move {
                 let reply = reply.await;
                 observation.answered(&reply);
@@ -118,7 +122,9 @@ impl Proxy {
 
 impl Handler for Proxy {
     fn handle(&self, request: Request<Body>, peer: Peer) -> Answer {
-        let client = Client { address: Some(peer.address), tls: peer.tls, worker: peer.worker };
+        let Peer { address, tls, worker, takes_lines } = peer;
+        let client =
+            Client { address: Some(address), tls, worker, takes_lines: takes_lines && self.observer.is_none() };
         match &self.observer {
             None => self.answer(request, client),
             Some(observer) => self.answer_observed(observer, request, peer, client),

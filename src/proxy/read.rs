@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use http::Method;
 use http::request::Parts;
+use http::{Method, StatusCode};
 
 use super::Setup;
+use super::decide::Decision;
 use super::front::Ready;
-use super::label::{Label, Served};
+use super::label::Label;
 use super::present::{rendition_for, stored_reply, tailor, timed};
 use crate::body::Body;
 use crate::clock::Millis;
@@ -39,7 +40,7 @@ pub struct Found {
 
 impl Read<'_, '_> {
     /// This worker's ready-made reply, or its note that replies here are unshareable.
-    pub fn in_front(&self, material: &[u8]) -> Option<Result<Served, Reason>> {
+    pub fn in_front(&self, material: &[u8]) -> Option<Result<Decision, Reason>> {
         match self.setup.services.front(self.client.worker).find(
             material,
             self.now,
@@ -52,7 +53,7 @@ impl Read<'_, '_> {
                     && hit.entry.usability(self.url, ledger, self.now) == Usability::Fresh
                     && self.rendition(&hit.entry).is_none()
                     && !self.is_due_early(&hit.entry);
-                fits.then(|| Ok(Served { reply: hit.reply(), outcome: Outcome::Hit, tier: Tier::Memory }))
+                fits.then(|| Ok(hit.answer(self.takes_lines(&hit.entry))))
             }
         }
     }
@@ -69,7 +70,7 @@ impl Read<'_, '_> {
     }
 
     /// Answers from an entry if that takes no waiting, and starts its refresh if one is due.
-    pub fn serve(&self, entry: &Arc<Entry>, primary: Key, key: Key) -> Option<Served> {
+    pub fn serve(&self, entry: &Arc<Entry>, primary: Key, key: Key) -> Option<Decision> {
         let services = &self.setup.services;
         let outcome = self.setup.servable(entry, self.url, self.matched.route, self.request, self.now)?;
         if outcome == Outcome::Stale || self.is_due_early(entry) {
@@ -77,8 +78,7 @@ impl Read<'_, '_> {
         }
         let coding = self.rendition(entry);
         if self.is_plain() && coding.is_none() {
-            let reply = services.front(self.client.worker).reply(entry, outcome, self.now);
-            return Some(Served { reply, outcome, tier: Tier::Memory });
+            return Some(services.front(self.client.worker).answer(entry, outcome, self.now, self.takes_lines(entry)));
         }
         let body = match coding {
             Some(coding) => services.renditions.made(entry, coding)??,
@@ -87,7 +87,7 @@ impl Read<'_, '_> {
         let (age, label) = timed(&entry.about, Label::new(outcome, Tier::Memory), self.now);
         let mut reply = stored_reply(&entry.about, None, Body::Whole(body), coding, age);
         tailor(&mut reply, self.request);
-        Some(label.on(reply))
+        Some(Decision::Now(label.on(reply)))
     }
 
     pub fn want(&self, primary: Key) -> Want {
@@ -106,6 +106,10 @@ impl Read<'_, '_> {
     /// Whether it wants the whole reply, whatever it may hold already.
     fn is_plain(&self) -> bool {
         !self.survey.has_ours && self.request.method == Method::GET
+    }
+
+    fn takes_lines(&self, entry: &Entry) -> bool {
+        self.client.takes_lines && entry.about.status == StatusCode::OK
     }
 
     fn rendition(&self, entry: &Entry) -> Option<Coding> {

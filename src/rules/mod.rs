@@ -12,6 +12,7 @@ pub use self::directives::Directives;
 pub use self::reason::Reason;
 pub use self::request::{bypass, is_safe};
 pub use self::stored::{
-    Encoding, MAX_TAGS, is_negative_body, is_personal, is_refuted_by_304, take_tags, update_from_304, vary_names,
+    Encoding, MAX_TAGS, X_CACHE, is_negative_body, is_personal, is_refuted_by_304, take_tags, update_from_304,
+    vary_names,
 };
 pub use self::verdict::{Exchange, Freshness, Verdict, is_origin_trouble, judge};

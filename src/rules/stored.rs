@@ -150,6 +150,8 @@ fn is_text(headers: &HeaderMap) -> bool {
     kind.starts_with("text/") || ["json", "xml", "javascript", "yaml", "wasm"].iter().any(|end| kind.ends_with(end))
 }
 
+/// Ours replaces the origin's.
+pub const X_CACHE: HeaderName = HeaderName::from_static("x-cache");
 const SURROGATE_KEY: HeaderName = HeaderName::from_static("surrogate-key");
 const CACHE_TAG: HeaderName = HeaderName::from_static("cache-tag");
 

@@ -23,6 +23,9 @@ pub struct Activity {
     /// An HTTP/1 head has begun to arrive, and nothing was written since.
     in_head: AtomicBool,
     head: Mutex<Vec<u8>>,
+    /// Header lines for the next HTTP/1 reply.
+    lines: Mutex<Vec<u8>>,
+    has_lines: AtomicBool,
     last_call: AtomicBool,
     draining: AtomicBool,
     pub task: AtomicWaker,
@@ -93,6 +96,23 @@ impl Activity {
 
     pub fn note_blocked(&self, blocked: bool) {
         self.write_blocked.store(blocked, Relaxed);
+    }
+
+    /// At a new request: whether hyper has sent all earlier replies. It reads ahead of them only after an upload.
+    pub fn is_flushed(&self) -> bool {
+        !self.write_blocked.load(Relaxed) && !self.may_be_sending.load(Relaxed)
+    }
+
+    pub fn leave_lines(&self, lines: Vec<u8>) {
+        *self.lines.lock() = lines;
+        self.has_lines.store(true, Relaxed);
+    }
+
+    pub fn take_lines(&self) -> Option<Vec<u8>> {
+        self.has_lines.load(Relaxed).then(|| {
+            self.has_lines.store(false, Relaxed);
+            std::mem::take(&mut *self.lines.lock())
+        })
     }
 
     /// Whether the head as it arrived had both a length and chunks. hyper drops the length without telling.

@@ -23,6 +23,7 @@ use super::cork::Corked;
 use super::limits::{
     CONNECTION_WINDOW, MAX_EARLY_RESETS, MAX_HEAD_BYTES, MAX_STREAM_ERRORS, MAX_STREAMS, STREAM_WINDOW,
 };
+use super::lines::WithLines;
 use super::service::Service;
 use super::socket::Socket;
 
@@ -81,14 +82,16 @@ async fn serve_http1<S: Stream, H: Handler>(
     mark_broken: fn(&S) -> io::Result<()>,
 ) -> io::Result<()> {
     let activity = service.activity.clone();
-    let socket = TokioIo::new(Socket { stream, activity: activity.clone(), http1: true });
+    let socket = TokioIo::new(WithLines::new(Socket { stream, activity: activity.clone(), http1: true }));
     let mut connection = http1::Builder::new()
         .max_header_size(MAX_HEAD_BYTES)
         .max_buf_size(MOST_BUFFERED)
+        // hyper cannot see one that is among ready-made lines.
+        .auto_date_header(false)
         .serve_connection(socket, service);
     let outcome = run(&mut connection, &activity, http1::Connection::graceful_shutdown).await;
     let http1::Parts { io, read_buf, service, .. } = connection.into_parts();
-    let mut socket = io.into_inner();
+    let mut socket = io.into_inner().socket;
     let tunnel = activity.tunnel.lock().take();
     match (outcome, tunnel) {
         (Ok(()), Some(origin)) => Box::pin(splice(socket, &read_buf, origin)).await,

@@ -11,6 +11,7 @@ mod connection;
 mod cork;
 mod lane;
 mod limits;
+mod lines;
 mod patience;
 mod screen;
 mod service;
@@ -23,6 +24,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use anyhow::Context;
+use bytes::Bytes;
 use http::{Request, Response};
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
@@ -60,10 +62,14 @@ pub struct Peer {
     pub address: IpAddr,
     pub tls: bool,
     pub worker: usize,
+    /// Whether this request may get [`Answer::Lines`].
+    pub takes_lines: bool,
 }
 
 pub enum Answer {
     Now(Response<Body>),
+    /// A 200: its headers as HTTP/1 sends them, with `Date` and with none that frames a message, and its body.
+    Lines(Vec<u8>, Bytes),
     /// Dropped if the client goes away.
     Later(Pin<Box<dyn Future<Output = Response<Body>> + Send>>),
 }

@@ -15,7 +15,7 @@ use hyper::body::Incoming;
 use super::activity::{Activity, Busy};
 use super::screen::screen;
 use super::{Answer, Handler, Peer, Shared};
-use crate::body::{Body, BodyError, StallTimer, detach, is_endless};
+use crate::body::{Body, BodyError, StallTimer, add_date, detach, is_endless};
 
 pub struct Service<H> {
     pub handler: Arc<H>,
@@ -30,6 +30,7 @@ pub struct Replying {
     busy: Option<Busy>,
     head_only: bool,
     http1: bool,
+    needs_date: bool,
     closing: bool,
 }
 
@@ -54,16 +55,31 @@ impl<H: Handler> hyper::service::Service<Request<Incoming>> for Service<H> {
         self.activity.needs_reset.store(request.version() == Version::HTTP_10, Relaxed);
         let head_only = request.method() == Method::HEAD;
         let (http1, closing) = (request.version() < Version::HTTP_2, self.activity.is_closing());
+        let takes_lines = http1 && self.activity.is_flushed();
         let answer = match screen(&mut request, &self.activity) {
-            Ok(()) => self.handler.handle(self.with_body(request), self.peer),
+            Ok(()) => self.handler.handle(self.with_body(request), Peer { takes_lines, ..self.peer }),
             Err(flaw) => {
                 self.shared.reject(flaw.code());
                 self.activity.may_be_sending.store(true, Relaxed);
                 Answer::Now(flaw.reply(request.version()))
             }
         };
+        let (answer, needs_date) = match answer {
+            Answer::Lines(lines, body) => {
+                self.activity.leave_lines(lines);
+                (Answer::Now(Response::new(Body::Whole(body))), false)
+            }
+            answer => (answer, http1),
+        };
         let at_once = matches!(&answer, Answer::Now(reply) if matches!(reply.body(), Body::Whole(_)));
-        Replying { answer: Some(answer), busy: (!at_once).then(|| self.activity.busy()), head_only, http1, closing }
+        Replying {
+            answer: Some(answer),
+            busy: (!at_once).then(|| self.activity.busy()),
+            head_only,
+            http1,
+            needs_date,
+            closing,
+        }
     }
 }
 
@@ -95,6 +111,9 @@ impl Future for Replying {
         } else {
             return Poll::Pending;
         };
+        if self.needs_date {
+            add_date(reply.headers_mut());
+        }
         let busy = self.busy.take();
         if reply.status() == StatusCode::SWITCHING_PROTOCOLS {
             if let Some(busy) = &busy {

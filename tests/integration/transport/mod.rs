@@ -4,6 +4,7 @@ mod drain;
 mod failures;
 mod grpc;
 mod heads;
+mod hits;
 mod http2;
 mod limits;
 mod malformed;
