@@ -11,7 +11,9 @@ pub fn kept_cookies<'a>(headers: &'a HeaderMap, sharing: &Sharing) -> impl Itera
     pairs.map(<[u8]>::trim_ascii).filter(|pair| !pair.is_empty()).filter_map(|pair| {
         // Without an `=` the whole cookie is a value, and must not be shown as if it were a name.
         let name = pair.iter().position(|&byte| byte == b'=').map_or(&[][..], |at| pair[..at].trim_ascii());
-        is_kept(&String::from_utf8_lossy(name), sharing).then_some((name, pair))
+        // Nor must base64 whose only `=` is its padding.
+        let shown = if pair[name.len()..].iter().all(|&byte| byte == b'=') { &[][..] } else { name };
+        is_kept(&String::from_utf8_lossy(name), sharing).then_some((shown, pair))
     })
 }
 

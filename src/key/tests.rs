@@ -60,7 +60,9 @@ fn credentials_are_found_and_named() {
     let found = |url, lines| survey(&route, url, lines, |survey, _| survey.credential.clone());
     assert_eq!(found("/", &[("cookie", "_ga=1; theme_x=dark; _ga_AB=2")]), None);
     assert_eq!(found("/", &[("cookie", "_ga=1"), ("cookie", "sid=2")]), Some(Credential::Cookie("sid".into())));
-    assert_eq!(found("/", &[("cookie", "bare-secret")]), Some(Credential::Cookie(String::new())));
+    for nameless in &[[("cookie", "bare-secret")], [("cookie", "c2VjcmV0MTI=")], [("cookie", "c2VjcmV0MQ==")]] {
+        assert_eq!(found("/", nameless), Some(Credential::Cookie(String::new())));
+    }
     assert_eq!(found("/?a=1&API%5FKEY=2", &[]), Some(Credential::Query("api_key")));
     assert_eq!(found("/?page_token=2", &[("postman-token", "1")]), None);
 }
