@@ -45,11 +45,12 @@ impl Services {
     pub fn new(config: &Config, cache: Arc<Cache>, fleet: Option<Once>, workers: usize) -> Self {
         // A fleet shares its name: a node that reaches another through a loop would wait on its own lease.
         let name = match &config.redis {
-            Some(redis) => format!(
-                "{} {:?}",
-                redis.namespace,
-                config.origin.urls.iter().map(ToString::to_string).collect::<Vec<_>>()
-            ),
+            Some(redis) => {
+                let mut origins =
+                    [&config.origin].into_iter().chain(config.routes.iter().flat_map(|route| &route.origin));
+                let urls = origins.find(|origin| !origin.urls.is_empty()).into_iter().flat_map(|origin| &origin.urls);
+                format!("{} {:?}", redis.namespace, urls.map(ToString::to_string).collect::<Vec<_>>())
+            }
             None => cache.invalidator.name.to_string(),
         };
         Self {

@@ -124,6 +124,17 @@ async fn one_seawall_in_front_of_another_is_no_loop() {
 }
 
 #[tokio::test]
+async fn nor_is_one_fleet_in_front_of_another_where_only_routes_name_origins() {
+    let (origin, near, far) = (Origin::counting().await, Redis::start().await, Redis::start().await);
+    let start = |url: String, redis: &Redis| {
+        Setup::new(&format!("route = [{{ path = '/a', origin.url = '{url}' }}]")).redis(redis.url()).start()
+    };
+    let inner = start(origin.url(), &far).await;
+    let outer = start(format!("http://{}", inner.address), &near).await;
+    assert_eq!(outer.get("/a").await.seen(), ("MISS", "v1"));
+}
+
+#[tokio::test]
 async fn a_late_pass_does_not_remove_the_entry_that_replaced_its_marker() {
     let late = Gate::closed();
     let gate = late.clone();
