@@ -4,5 +4,5 @@ local records, count, capacity = ARGV[7], tonumber(ARGV[8]), tonumber(ARGV[9])
 head = head + count
 redis.call('XADD', stream, 'MINID', '~', id(math.max(head - capacity, 0)), id(head),
   'after', last, 'token', token, 'count', count, 'writer', node, 'records', records)
-redis.call('HSET', state, 'head', head, 'last', token)
+redis.call('HSET', state, 'head', digits(head), 'last', token)
 return reply(true)

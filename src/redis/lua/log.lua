@@ -22,6 +22,11 @@ end
 local clock_went_back = tonumber(string.match(last_report or '', ' (%d+)$') or 0) > now + 1000
 born, head = whole_number(born, now + 1000), whole_number(head, math.huge)
 
+-- Redis 7.2.0 to 7.2.4 would write a round number with an exponent.
+local function digits(number)
+  return string.format('%d', number)
+end
+
 local function id(number)
   return string.format('%d-%d', born, number)
 end
@@ -34,7 +39,7 @@ end
 local function begin_epoch()
   epoch, born, head, last, server = token, math.max(now, (born or 0) + 1), 0, token, replication_id()
   redis.call('UNLINK', state, stream)
-  redis.call('HSET', state, 'epoch', epoch, 'born', born, 'head', head, 'last', last, 'server', server)
+  redis.call('HSET', state, 'epoch', epoch, 'born', digits(born), 'head', head, 'last', last, 'server', server)
   redis.call('XADD', stream, id(0), 'after', '', 'token', token, 'count', 0)
 end
 

@@ -1,6 +1,12 @@
 -- For each caller: stores what its fill got, gives up its lease, and wakes the nodes that wait for it.
 local channel = ARGV[1]
 
+-- Never shortens a key's life, since other entries may need it.
+local function set_for_at_least(key, value, life)
+  local left = redis.call('PTTL', key)
+  redis.call('SET', key, value, 'PX', left > tonumber(life) and string.format('%d', left) or life)
+end
+
 -- Only for freeing a purged URL's bytes early, so it may be incomplete: it has the last 64 members.
 local function list(index, member, life)
   if redis.call('SET', index, member, 'NX', 'PX', life) then
@@ -12,7 +18,7 @@ local function list(index, member, life)
   elseif not string.find(members, member, 1, true) then
     members = string.sub(members, -63 * #member) .. member
   end
-  redis.call('SET', index, members, 'PX', math.max(redis.call('PTTL', index), tonumber(life)))
+  set_for_at_least(index, members, life)
 end
 
 local function release(lease, entry, token, ending)
@@ -56,7 +62,7 @@ while KEYS[key] do
     else
       list(index, member, life)
       if primary then
-        redis.call('SET', primary, variants, 'PX', math.max(redis.call('PTTL', primary), tonumber(life)))
+        set_for_at_least(primary, variants, life)
       end
     end
   end
