@@ -115,7 +115,16 @@ impl Memory {
 
     /// Frees what is of no more use. It walks every entry, so keep it off the workers.
     pub fn sweep(&self, now: Millis) {
-        self.areas().flat_map(Area::slots).filter(|(_, slot)| slot.end() <= now).for_each(|(key, _)| self.remove(&key));
+        for area in self.areas() {
+            for (key, _) in area.slots().filter(|(_, slot)| slot.end() <= now) {
+                let mut note = self.notes.lock(&key);
+                // A fill may have replaced it since.
+                if area.get(&key).is_some_and(|slot| slot.end() <= now) {
+                    area.remove(&key);
+                    note.erase(&key);
+                }
+            }
+        }
         self.notes.sweep();
     }
 

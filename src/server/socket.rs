@@ -5,7 +5,6 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use smallvec::SmallVec;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::activity::Activity;
@@ -49,9 +48,9 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Socket<S> {
         pieces: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         if pieces.iter().map(|piece| piece.len()).sum::<usize>() <= SMALL_WRITE {
-            let mut joined = SmallVec::<[u8; SMALL_WRITE]>::new();
-            pieces.iter().for_each(|piece| joined.extend_from_slice(piece));
-            return self.poll_write(cx, &joined);
+            let mut joined = [0; SMALL_WRITE];
+            let length = io::Write::write_vectored(&mut &mut joined[..], pieces)?;
+            return self.poll_write(cx, &joined[..length]);
         }
         let polled = Pin::new(&mut self.stream).poll_write_vectored(cx, pieces);
         self.wrote(polled)
