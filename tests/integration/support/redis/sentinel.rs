@@ -57,13 +57,14 @@ impl Sentinels {
 
     /// Promotes the replica and leaves the old master running. It goes on taking writes for some seconds.
     pub async fn fail_over(&self) {
-        let old = self.master().await;
+        let old = self.servers[self.master().await].port.to_string();
         eventually("the Sentinels have promoted the replica", async || {
-            let failover = ["SENTINEL", "FAILOVER", "main"].map(Into::into).to_vec();
-            self.master().await != old || {
-                self.sentinels[2].attempt(failover).await.ok();
-                false
+            // Both from one reply: to ask again just as a failover ends would start a second, back to the old master.
+            let known: HashMap<String, String> = self.sentinels[2].run("SENTINEL MASTER main").await;
+            if known["port"] == old && !known["flags"].contains("failover_in_progress") {
+                self.sentinels[2].attempt(["SENTINEL", "FAILOVER", "main"].map(Into::into).to_vec()).await.ok();
             }
+            known["port"] != old
         })
         .await;
     }
