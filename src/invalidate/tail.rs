@@ -73,7 +73,9 @@ impl Tail {
         let dropped_at = node.outbox.lock().dropped_at;
         // Before Redis's clock is known, any epoch is too old.
         let dropped_on_redis = dropped_at.map(|at| self.epoch.map_or(Millis::MAX, |_| at + node.offset() + MARGIN));
-        let log = self.log.report(self.cursor, is_heartbeat, dropped_on_redis, writers).await?;
+        // An earlier epoch that comes back, as with a former master, lacks every record since.
+        let too_early = dropped_on_redis.max(self.epoch.map(|(_, born)| born - 1));
+        let log = self.log.report(self.cursor, is_heartbeat, too_early, writers).await?;
         let now = node.clock.now();
         // Redis read its clock somewhere in the round trip, so a slow one moves the estimate only if it must.
         node.offset.store(node.offset().clamp(log.now - now, log.now - sent), Ordering::Relaxed);

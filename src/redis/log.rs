@@ -95,15 +95,15 @@ impl Log {
     }
 
     /// A `thorough` report also compares the server's replication id, and lists the members.
-    /// `dropped_at` asks for an epoch that began after that moment.
+    /// `too_early` asks for an epoch that began after that moment.
     pub async fn report(
         &self,
         seen: Option<Cursor>,
         thorough: bool,
-        dropped_at: Option<Millis>,
+        too_early: Option<Millis>,
         writers: &[Token],
     ) -> Result<Snapshot, RedisError> {
-        let own = [dropped_at.map_or("".into(), Value::from), self.ack_channel("").into()];
+        let own = [too_early.map_or("".into(), Value::from), self.ack_channel("").into()];
         self.run(&self.report, seen, thorough, own.into_iter().chain(writers.iter().map(Token::value))).await
     }
 

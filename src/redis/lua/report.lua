@@ -1,8 +1,8 @@
 -- Registers a node, notes how far it has got, and tells the writers whose records those were.
-local dropped_at, channel = tonumber(ARGV[7]), ARGV[8]
+local too_early, channel = tonumber(ARGV[7]), ARGV[8]
 
--- The caller's outbox overflowed then, so only a later epoch is safe.
-if dropped_at and born <= dropped_at then
+-- The caller knows of records that an epoch from then or before would lack.
+if too_early and born <= too_early then
   begin_epoch()
 end
 

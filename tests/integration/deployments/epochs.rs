@@ -84,6 +84,26 @@ async fn a_redis_that_comes_back_with_old_data_cannot_undo_a_purge_with_or_witho
     }
 }
 
+/// As when Sentinels fail back to a master that has never stopped being one.
+#[tokio::test]
+async fn an_earlier_epoch_that_comes_back_cannot_undo_a_purge() {
+    let (origin, redis) = (Origin::counting().await, Redis::start().await);
+    let [a, b] = Node::fleet(&origin, redis.url(), PATIENT).await;
+    cache_everywhere(&[&a, &b], "/a").await;
+    let first = epoch(&redis).await;
+    redis.command("SWAPDB 0 1").await;
+    eventually("a second epoch has begun", async || epoch(&redis).await.is_some()).await;
+    whole(&[&a, &b]).await;
+    assert_eq!(a.ask("PUT", "/a").await.status, 200);
+
+    redis.command("SWAPDB 0 1").await;
+    assert_eq!(redis.keys("*:e:*").await.len(), 1);
+    eventually("a third epoch has begun", async || epoch(&redis).await != first).await;
+    whole(&[&a, &b]).await;
+    let newcomer = Node::joined(&origin, redis.url(), PATIENT).await;
+    assert_eq!(newcomer.get("/a").await.seen(), ("MISS", "v2"));
+}
+
 #[tokio::test]
 async fn a_node_that_finds_records_missing_doubts_its_memory_and_troubles_no_other() {
     for in_the_middle in [false, true] {
