@@ -170,5 +170,4 @@ fn remembered<K: PartialEq>(
 const UNSHAREABLE_FOR: Millis = 50;
 const PLACES: usize = 1024;
 const VALUES: usize = 512;
-/// Making a ready reply costs about what this many hits from it save.
 const STREAK: u8 = 8;
