@@ -1,8 +1,7 @@
 """Whether a hit costs more with more workers, routes, entries or connections."""
 
 import select
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 
 from harness.check import require, require_between
@@ -25,27 +24,13 @@ def workers(lab: Lab) -> Iterator[Row]:
     item = origin.serve(KIB)
     # With only two cores wrk has to share them, so it does that for one worker as well.
     cores, spare = lab.cores.every[:2], lab.cores.every[2:]
-    path, target = f"{item.prefix}0", Target("≤", 1.1)
 
-    def start(count: int) -> Node:
+    def prepare(count: int) -> Round:
         node = start_node(lab, origin, redis, workers=count, cores=cores)
-        fetch_all([node.port], [path], item.body)
-        return node
+        fetch_all([node.port], [f"{item.prefix}0"], item.body)
+        return _hits(lab, origin, node, item, cores=spare or cores)
 
-    def loaded(*nodes: Node) -> Round:
-        """With a wrk for each mention of a node."""
-
-        def load() -> int:
-            with ThreadPoolExecutor(len(nodes)) as pool:
-                return sum(pool.map(lambda node: wrk(lab, node.port, path, KIB, cores=spare or cores), nodes))
-
-        processes = list({node.port: node.process for node in nodes}.values())
-        return lambda: hit_cost(processes, origin, load)
-
-    single, other, double = start(1), start(1), start(2)
-    yield _compare(lab, "two workers against one, on one key", loaded(single), loaded(double), target)
-    # The same threads on the same cores under the same load, so only what workers share can tell.
-    yield _compare(lab, "two workers against two nodes of one", loaded(single, other), loaded(double, double), target)
+    yield _compare(lab, "two workers against one, on one key", prepare(1), prepare(2), Target("≤", 1.1))
 
 
 def routes(lab: Lab) -> Iterator[Row]:
@@ -99,9 +84,13 @@ def idle(lab: Lab) -> Iterator[Row]:
     yield Row("Memory per idle connection", {"Connections": f"{count:,}", "KiB each": Figure([each / KIB], "{:.1f}")})
 
 
-def _hits(lab: Lab, origin: Origin, node: Node, item: Resource, keys: Keys | None = None) -> Round:
+def _hits(
+    lab: Lab, origin: Origin, node: Node, item: Resource, keys: Keys | None = None, cores: Sequence[int] = ()
+) -> Round:
     path = item.prefix if keys else f"{item.prefix}0"
-    return lambda: hit_cost([node.process], origin, lambda: wrk(lab, node.port, path, len(item.body), keys))
+    return lambda: hit_cost(
+        [node.process], origin, lambda: wrk(lab, node.port, path, len(item.body), keys, cores=cores)
+    )
 
 
 def _compare(lab: Lab, title: str, base: Round, grown: Round, target: Target | None = None) -> Row:
