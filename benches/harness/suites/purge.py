@@ -36,9 +36,6 @@ def tag(lab: Lab) -> Iterator[Row]:
         _require_origin_calls(origin, nodes[::-1], witness, item.body, range(1, 2))
         return took
 
-    one = Figure([purge("one", f"{item.prefix}one/0") for _ in samples], "{:.2f} ms")
-    yield _row("purging a tag on one entry, median", one, Target("<", 2))
-
     prefix, calls = f"{item.prefix}many/", origin.calls()
     fetch_all(ports, numbered(prefix, count), item.body)
     require_between("origin calls", origin.calls() - calls, count, count)
@@ -47,10 +44,13 @@ def tag(lab: Lab) -> Iterator[Row]:
     )
     time.sleep(1)
     # Only the first purge finds all the entries valid. The later ones find them still stored.
-    many = [purge("many", f"{prefix}0") for _ in samples]
+    # The two tags take turns, so that drift in the machine falls on both.
+    pairs = [(purge("one", f"{item.prefix}one/0"), purge("many", f"{prefix}0")) for _ in samples]
+    one, many = Figure([pair[0] for pair in pairs], "{:.2f} ms"), [pair[1] for pair in pairs]
     spread, calls = range(1, count, max(1, count // 1000)), origin.calls()
     fetch_all(ports, (f"{prefix}{number}" for number in spread), item.body)
     require_between("sampled entries that were purged", origin.calls() - calls, len(spread), len(spread))
+    yield _row("purging a tag on one entry, median", one, Target("<", 2))
     yield _row(f"purging a tag on {count:,} entries, the first time", Figure(many[:1], one.style), Target("<", 2))
     yield _row("the same, median of repeats", Figure(many, one.style), Target("<", 2))
     yield _row("that median ÷ the median for one entry", Figure([Figure(many).value / one.value]), Target("≤", 1.25))
