@@ -78,9 +78,9 @@ impl Trial {
                 lasts().await;
             }
             (Fault::Origin(ailment), _) => {
-                self.load.shop.suffer(Some(ailment));
+                self.load.shop.suffer(ailment);
                 lasts().await;
-                self.load.shop.suffer(None);
+                self.load.shop.recover().await;
             }
             (Fault::NodeCutOffThenKilled, Store::Single(_, relays)) => {
                 relays[node].cut();

@@ -130,6 +130,10 @@ impl Trial {
                 eventually("the nodes follow the new master", async || redis.followers().await == NODES).await;
             }
             whole_again(&self.nodes, &self.load).await;
+            if fault.harm(node).origin_fails {
+                // The last failure may have reached a node just after its breaker was seen to be closed.
+                whole_again(&self.nodes, &self.load).await;
+            }
             self.slowest_recovery = self.slowest_recovery.max(healed.elapsed());
             let name = format!("{fault:?} (node {node}) for {length:?}, whole {:.1?} later", healed.elapsed());
             if fault.harm(node).killed.is_some() {

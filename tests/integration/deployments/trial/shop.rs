@@ -17,6 +17,8 @@ pub struct Shop {
 struct State {
     versions: HashMap<Item, u64>,
     ailment: Option<Ailment>,
+    /// Each call that is yet to be answered badly holds a clone.
+    ailing: Arc<()>,
     dice: fastrand::Rng,
 }
 
@@ -58,7 +60,12 @@ pub struct Page {
 
 impl Shop {
     pub async fn open(seed: u64) -> (Self, Origin) {
-        let state = State { versions: HashMap::new(), ailment: None, dice: fastrand::Rng::with_seed(seed) };
+        let state = State {
+            versions: HashMap::new(),
+            ailment: None,
+            ailing: Arc::default(),
+            dice: fastrand::Rng::with_seed(seed),
+        };
         let shop = Self { started: Instant::now(), state: Arc::new(Mutex::new(state)) };
         let served = shop.clone();
         (shop, Origin::start(move |call| served.clone().answer(call)).await)
@@ -74,8 +81,14 @@ impl Shop {
         *self.state.lock().versions.entry(item).and_modify(|version| *version += 1).or_insert(1)
     }
 
-    pub fn suffer(&self, ailment: Option<Ailment>) {
-        self.state.lock().ailment = ailment;
+    pub fn suffer(&self, ailment: Ailment) {
+        self.state.lock().ailment = Some(ailment);
+    }
+
+    /// Returns after the last bad answer, which may still open a breaker.
+    pub async fn recover(&self) {
+        self.state.lock().ailment = None;
+        eventually("the last bad answer is given", async || Arc::strong_count(&self.state.lock().ailing) == 1).await;
     }
 
     async fn answer(self, call: Call) -> Reply {
@@ -83,10 +96,10 @@ impl Shop {
         if call.method == "PUT" {
             return Reply::ok(self.change(item).to_string());
         }
-        let (page, ailment, delay) = {
+        let (page, ailment, _ailing, delay) = {
             let mut state = self.state.lock();
             let page = Page { version: state.versions.get(&item).copied().unwrap_or(0), made: self.now() };
-            (page, state.ailment, state.dice.u64(..MAX_DELAY_MS))
+            (page, state.ailment, state.ailment.map(|_| state.ailing.clone()), state.dice.u64(..MAX_DELAY_MS))
         };
         // The page has been read, so a write that lands now races with this reply.
         sleep_ms(if ailment == Some(Ailment::Slow) { 700 } else { delay }).await;
