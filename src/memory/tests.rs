@@ -82,6 +82,19 @@ fn a_busy_large_entry_outlasts_a_crawler_in_a_memory_full_of_small_ones() {
 }
 
 #[test]
+fn a_sweep_frees_what_has_ended_in_every_area_and_nothing_else() {
+    let memory = full_of_popular_entries();
+    memory.put(key(10_000), entry(0, 0, true));
+    memory.put(key(10_001), Slot::Rendition(Until::new(None, FOREVER + 1)));
+    let (held, in_use) = (memory.usage(), memory.get(&key(10_000)));
+    memory.sweep(FOREVER - 1);
+    assert_eq!(memory.usage(), held);
+    memory.sweep(FOREVER);
+    assert_eq!(memory.usage().0, 1);
+    assert!(in_use.is_some() && memory.get(&key(10_000)).is_none() && memory.get(&key(10_001)).is_some());
+}
+
+#[test]
 fn a_key_gives_what_was_last_put_under_it_or_nothing() {
     for seed in 0..20 {
         let (mut dice, memory, mut model) = (fastrand::Rng::with_seed(seed), Memory::new(64 << 10), HashMap::new());
