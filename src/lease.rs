@@ -15,6 +15,8 @@ use crate::telemetry::Metrics;
 pub struct Leases {
     /// One for each worker, so that a miss wakes no other thread.
     entries: Vec<Entries>,
+    /// On the node's own connection, for work that should hold up no worker.
+    pub control: Entries,
     /// By a key's last bits. A wake-up is only a hint to look again, so keys may share one.
     wake_ups: Box<[Notify]>,
     node: Token,
@@ -39,8 +41,8 @@ pub enum Claim {
 }
 
 impl Leases {
-    pub fn new(entries: Vec<Entries>, node: Token) -> Self {
-        Self { entries, wake_ups: (0..WAKE_UPS).map(|_| Notify::new()).collect(), node }
+    pub fn new(entries: Vec<Entries>, control: Entries, node: Token) -> Self {
+        Self { entries, control, wake_ups: (0..WAKE_UPS).map(|_| Notify::new()).collect(), node }
     }
 
     pub fn entries(&self, worker: usize) -> &Entries {

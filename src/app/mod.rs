@@ -191,13 +191,14 @@ impl Shared {
             Connection::open(redis, metrics.clone())
         };
         let connections = workers.handles().iter().map(open_on).collect::<anyhow::Result<Vec<_>>>()?;
-        let entries = connections.iter().map(|connection| Entries::new(connection.clone(), &redis.namespace));
-        let leases = Arc::new(Leases::new(entries.collect(), invalidator.name));
+        let control = Connection::open(redis, metrics.clone())?;
+        let entries = |connection: &Connection| Entries::new(connection.clone(), &redis.namespace);
+        let leases =
+            Arc::new(Leases::new(connections.iter().map(entries).collect(), entries(&control), invalidator.name));
         let wake_ups = subscribe(redis, metrics.clone(), vec![Entries::wake_channel(&redis.namespace)])?;
         let listener = leases.clone();
         background.spawn(async move { listener.listen(wake_ups).await });
 
-        let control = Connection::open(redis, metrics.clone())?;
         let membership = invalidator.join(redis, control.clone())?;
         let all_up = futures_util::future::join_all(connections.iter().chain([&control]).map(Connection::up));
         let _starts_without_it =

@@ -64,7 +64,7 @@ impl Setup {
             if let Some(leases) = cache.leases.as_ref().filter(|_| !soft) {
                 for urls in urls.chunks(FREED_AT_ONCE) {
                     let _as_best_it_can =
-                        futures_util::future::join_all(urls.iter().map(|url| leases.entries(0).free(url))).await;
+                        futures_util::future::join_all(urls.iter().map(|url| leases.control.free(url))).await;
                 }
             }
             delivery
