@@ -2,9 +2,8 @@
 local life = ARGV[1]
 local WON, BUSY = 1, 2
 
-local function claim(entry, lease, rejected, token)
-  local value = redis.pcall('GET', entry)
-  if type(value) == 'string' and value ~= '' and string.sub(value, 1, 10) ~= rejected then
+local function claim(value, lease, rejected, token)
+  if value and value ~= '' and string.sub(value, 1, 10) ~= rejected then
     return value
   end
 
@@ -32,8 +31,12 @@ local function claim(entry, lease, rejected, token)
   return WON
 end
 
-local replies = {}
+local entries = {}
 for call = 1, #KEYS / 2 do
-  replies[call] = claim(KEYS[call * 2 - 1], KEYS[call * 2], ARGV[call * 2], ARGV[call * 2 + 1])
+  entries[call] = KEYS[call * 2 - 1]
+end
+local replies = redis.call('MGET', unpack(entries))
+for call = 1, #entries do
+  replies[call] = claim(replies[call], KEYS[call * 2], ARGV[call * 2], ARGV[call * 2 + 1])
 end
 return replies

@@ -21,30 +21,12 @@ local function list(index, member, life)
   set_for_at_least(index, members, life)
 end
 
-local function release(lease, entry, token, ending)
-  if ending == '!unshareable' then
-    redis.call('DEL', entry)
-  end
-  local holder = redis.pcall('GET', lease)
-  if type(holder) == 'string' and string.sub(holder, 1, #token) == token then
-    local awaited = #holder > #token
-    redis.call('DEL', lease)
-    if ending == '!failed' or (awaited and ending) then
-      redis.call('SET', lease, ending, 'PX', 1000)
-    end
-    if awaited then
-      redis.pcall('PUBLISH', channel, string.sub(lease, -4))
-    end
-  end
-  return 0
-end
-
 -- A call is one of these:
 --   keys                          arguments
 --   lease, entry                  token, ending
 --   lease, entry, index           token, member, value, life
 --   lease, entry, index, primary  token, 'varies', variants, member, value, life
-local calls, key, arg = {}, 1, 2
+local calls, leases, key, arg = {}, {}, 1, 2
 while KEYS[key] do
   local lease, entry, token, word = KEYS[key], KEYS[key + 1], ARGV[arg], ARGV[arg + 1]
   local ending = string.sub(word, 1, 1) == '!' and word
@@ -66,11 +48,33 @@ while KEYS[key] do
       end
     end
   end
-  calls[#calls + 1] = {lease, entry, token, ending}
+  calls[#calls + 1] = {lease = lease, entry = entry, token = token, ending = ending}
+  leases[#calls] = lease
 end
 
 -- After every store: once a script has written anything, a full Redis no longer refuses it.
+local holders, unwanted, replies = redis.call('MGET', unpack(leases)), {}, {}
 for at, call in ipairs(calls) do
-  calls[at] = release(unpack(call))
+  local holder = holders[at]
+  if call.ending == '!unshareable' then
+    unwanted[#unwanted + 1] = call.entry
+  end
+  if holder and string.sub(holder, 1, #call.token) == call.token then
+    unwanted[#unwanted + 1] = call.lease
+    call.held, call.awaited = true, #holder > #call.token
+  end
+  replies[at] = 0
 end
-return calls
+if unwanted[1] then
+  redis.call('DEL', unpack(unwanted))
+end
+
+for _, call in ipairs(calls) do
+  if call.held and (call.ending == '!failed' or (call.awaited and call.ending)) then
+    redis.call('SET', call.lease, call.ending, 'PX', 1000)
+  end
+  if call.awaited then
+    redis.pcall('PUBLISH', channel, string.sub(call.lease, -4))
+  end
+end
+return replies
