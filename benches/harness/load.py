@@ -1,8 +1,11 @@
 """Drives wrk, h2load and oha, and checks each one's account of the replies."""
 
+import csv
 import json
+import math
 import re
 import subprocess
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -18,6 +21,8 @@ STREAMS = 8
 HEAD_BYTES = 700
 # oha sends this, and for Seawall it selects the variant. Whatever fills the cache for oha must send it too.
 OHA_HEADERS = ("Accept: */*",)
+# Seconds at each end of a round, in which oha opens and closes its connections. Its own delay there would be the p99.9.
+RAMP = 0.1
 TLS_CIPHER = "TLS_AES_128_GCM_SHA256"
 
 
@@ -33,8 +38,11 @@ class Keys:
 class Latencies:
     requests: int
     rate: float
-    # In seconds, under oha's names: "p50", "p99", "p99.9".
-    percentiles: dict[str, float]
+    # In seconds, from the shortest.
+    times: Sequence[float]
+
+    def percentile(self, rank: float) -> float:
+        return self.times[math.ceil(len(self.times) * rank / 100) - 1]
 
 
 def wrk(
@@ -89,16 +97,17 @@ def h2load(lab: Lab, port: int, path: str, setup: Setup, count: int | None = Non
 def oha(lab: Lab, port: int, pattern: str, size: int, rate: int, seconds: int, method: str = "GET") -> Latencies:
     """Requests at a fixed rate, for paths drawn from a regular expression. Times include queueing."""
     count = rate * seconds
-    command = ["oha", "--no-tui", "--output-format=json", "--latency-correction", "--disable-compression"]
+    command = ["oha", "--no-tui", "--output-format=csv", "--latency-correction", "--disable-compression"]
     command += [f"-c{CONNECTIONS}", f"-n{count}", f"-q{rate}", f"-m{method}", f"--host={HOST}"]
     command += ["--rand-regex-url", f"http://127.0.0.1:{port}{pattern}"]
-    result = json.loads(_run(command, [lab.cores.load], seconds))
-    statuses, summary = result["statusCodeDistribution"], result["summary"]
-    expected = {"200" if method == "GET" else "204": count}
-    require(statuses == expected, f"oha: got {statuses} and {result['errorDistribution']}, expected {expected}")
-    require_between("body bytes read by oha", summary["totalData"], count * size, count * size)
-    require_between("requests a second", summary["requestsPerSec"], 0.9 * rate, 1.1 * rate)
-    return Latencies(count, summary["requestsPerSec"], result["latencyPercentiles"])
+    rows = list(csv.DictReader(_run(command, [lab.cores.load], seconds).splitlines()))
+    got = Counter((row["status"], int(row["bytes"])) for row in rows)
+    expected = {("200" if method == "GET" else "204", size): count}
+    require(got == expected, f"oha: got {dict(got)} by status and size, expected {expected}")
+    timed = [(float(row["request-start"]), float(row["request-duration"])) for row in rows]
+    reached = count / max(start + took for start, took in timed)
+    require_between("requests a second", reached, 0.9 * rate, 1.1 * rate)
+    return Latencies(count, reached, sorted(took for start, took in timed if RAMP < start < seconds - RAMP))
 
 
 def _run(command: list[str], cores: Sequence[int], seconds: int) -> str:

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -94,6 +94,18 @@ class Process:
 
 def pinned(command: Sequence[str | Path], cores: Iterable[int]) -> list[str]:
     return ["taskset", "-c", ",".join(map(str, cores)), *map(str, command)]
+
+
+@contextlib.contextmanager
+def real_time() -> Iterator[bool]:
+    """Whatever this thread starts meanwhile runs ahead of all ordinary processes. Yields whether that is allowed."""
+    policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
+    with contextlib.suppress(PermissionError):
+        os.sched_setscheduler(0, os.SCHED_RR, os.sched_param(1))
+    try:
+        yield os.sched_getscheduler(0) == os.SCHED_RR
+    finally:
+        os.sched_setscheduler(0, policy, priority)
 
 
 def free_port() -> int:

@@ -14,12 +14,15 @@ from harness.client import Connection, fetch_all
 from harness.lab import Lab
 from harness.load import OHA_HEADERS, Latencies, oha
 from harness.origin import KIB, MIB, Origin
+from harness.peers import start_peer
+from harness.process import real_time
 from harness.proxy import Proxy, Setup
+from harness.redis import Redis
 from harness.report import Figure, Row, Target
 from harness.rounds import alternate
-from harness.seawall import ADMIN_HOST, Node, wait_for_acknowledgements
+from harness.seawall import ADMIN_HOST, Node, start_node, wait_for_acknowledgements
 
-TABLE = "Latency in ms at {rate:,} requests a second"
+TABLE = "Latency in ms at {rate:,} requests a second, at {priority} priority"
 PURGES_A_SECOND = 100
 LARGE = 4 * MIB
 TRANSFERS_A_SECOND = 25
@@ -28,7 +31,7 @@ Round = Callable[[], Latencies]
 
 
 def expiring(name: str, lab: Lab, origin: Origin) -> Round:
-    proxy, item = contender.start(name, lab, origin, Setup()), origin.serve(KIB, "expiring")
+    proxy, item = _start(name, lab, origin, Setup()), origin.serve(KIB, "expiring")
     path, seconds = f"{item.prefix}0", _seconds(lab)
 
     def run() -> Latencies:
@@ -43,7 +46,7 @@ def expiring(name: str, lab: Lab, origin: Origin) -> Round:
 
 
 def purging(name: str, lab: Lab, origin: Origin) -> Round:
-    proxy, item = contender.start(name, lab, origin, Setup(purges=True)), origin.serve(KIB)
+    proxy, item = _start(name, lab, origin, Setup(purges=True)), origin.serve(KIB)
     paths = [f"{item.prefix}{number:03}" for number in range(1000)]
     fetch_all([proxy.port], paths, item.body, OHA_HEADERS)
     if isinstance(proxy, Node):
@@ -79,7 +82,7 @@ def purging(name: str, lab: Lab, origin: Origin) -> Round:
 
 
 def transferring(name: str, lab: Lab, origin: Origin) -> Round:
-    proxy = contender.start(name, lab, origin, Setup(size=LARGE))
+    proxy = _start(name, lab, origin, Setup(size=LARGE))
     small, large = origin.serve(KIB), origin.serve(LARGE)
     for item in (small, large):
         fetch_all([proxy.port], [f"{item.prefix}0"], item.body, OHA_HEADERS)
@@ -107,13 +110,14 @@ class Situation:
     def __call__(self, lab: Lab) -> Iterator[Row]:
         origin, options = Origin(lab), lab.options
         results = alternate(options.rounds, {name: self.prepare(name, lab, origin) for name in options.proxies})
-        table = TABLE.format(rate=options.scaled(options.rate))
-        for percentile in ("p99", "p99.9"):
+        with real_time() as allowed:
+            table = TABLE.format(rate=options.scaled(options.rate), priority="real-time" if allowed else "ordinary")
+        for rank in (99, 99.9):
             figures = {
-                name: Figure([latencies.percentiles[percentile] * 1000 for latencies in rounds])
+                name: Figure([latencies.percentile(rank) * 1000 for latencies in rounds], "{:.3f}")
                 for name, rounds in results.items()
             }
-            yield contender.compared(table, f"{self.title}, {percentile}", figures, Target("≥", 1))
+            yield contender.compared(table, f"{self.title}, p{rank}", figures, Target("≥", 1))
 
 
 def _seconds(lab: Lab) -> int:
@@ -121,8 +125,16 @@ def _seconds(lab: Lab) -> int:
     return 2 * lab.options.seconds
 
 
+def _start(name: str, lab: Lab, origin: Origin, setup: Setup) -> Proxy:
+    """Any other process could hold the core for a time slice, and every proxy's p99.9 would be that slice."""
+    redis = Redis(lab) if name == "seawall" else None
+    with real_time():
+        return start_node(lab, origin, redis, setup) if redis else start_peer(name, lab, origin, setup)
+
+
 def _read(lab: Lab, proxy: Proxy, pattern: str) -> Latencies:
-    return oha(lab, proxy.port, pattern, KIB, lab.options.scaled(lab.options.rate), _seconds(lab))
+    with real_time():
+        return oha(lab, proxy.port, pattern, KIB, lab.options.scaled(lab.options.rate), _seconds(lab))
 
 
 def _beside(lab: Lab, full_rate: int, action: Callable[[], object], measure: Round) -> tuple[Latencies, int]:
