@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::body::is_hop_by_hop;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Head {
     /// As HTTP/1 sends them. None of them frames a message.
     packed: Bytes,
@@ -20,9 +20,19 @@ impl Head {
     /// Copies the values, each of which would keep its connection's whole read buffer alive.
     pub fn pack(headers: &HeaderMap, keep: impl Fn(&HeaderName) -> bool) -> Self {
         let kept: SmallVec<[_; 16]> = headers.iter().filter(|(name, _)| keep(name) && !is_framing(name)).collect();
-        let mut packed =
-            Vec::with_capacity(kept.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum());
-        kept.iter().for_each(|(name, value)| write_line(&mut packed, name, value));
+        Self::default().with(&kept)
+    }
+
+    /// A copy with `more` at its end, none of which may frame a message. It shares no reference count with this one.
+    pub fn with(&self, more: &[(&HeaderName, &HeaderValue)]) -> Self {
+        let length: usize = more.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum();
+        let mut packed = Vec::with_capacity(self.packed.len() + length);
+        packed.extend_from_slice(&self.packed);
+        for (name, value) in more {
+            for part in [name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"] {
+                packed.extend_from_slice(part);
+            }
+        }
         Self { packed: packed.into() }
     }
 
@@ -51,36 +61,18 @@ impl Head {
         headers
     }
 
-    /// The lines of an HTTP/1 head, with `extra` at their end.
-    pub fn lines(&self, extra: &[(HeaderName, HeaderValue)]) -> Vec<u8> {
-        let mut lines = Vec::with_capacity(self.packed.len() + ROOM_FOR_EXTRA);
-        lines.extend_from_slice(&self.packed);
-        extra.iter().for_each(|(name, value)| write_line(&mut lines, name, value));
-        lines
-    }
-
     pub fn get(&self, wanted: &HeaderName) -> Option<&[u8]> {
         self.fields().find(|(name, _)| *name == wanted.as_str().as_bytes()).map(|(_, value)| value)
     }
 
-    /// A copy that shares no reference count with this one.
-    pub fn detached(&self) -> Self {
-        Self { packed: Bytes::copy_from_slice(&self.packed) }
-    }
-
-    pub(super) fn bytes(&self) -> &[u8] {
+    /// The lines of an HTTP/1 head.
+    pub fn bytes(&self) -> &[u8] {
         &self.packed
     }
 
     fn fields(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         let mut start = 0;
         memchr_iter(b'\n', &self.packed).filter_map(move |end| split(&self.packed[replace(&mut start, end + 1)..=end]))
-    }
-}
-
-fn write_line(lines: &mut Vec<u8>, name: &HeaderName, value: &HeaderValue) {
-    for part in [name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"] {
-        lines.extend_from_slice(part);
     }
 }
 
@@ -93,7 +85,6 @@ fn is_framing(name: &HeaderName) -> bool {
     name == CONTENT_LENGTH || is_hop_by_hop(name)
 }
 
-const ROOM_FOR_EXTRA: usize = 96;
 /// Far more than hyper accepts, and far fewer than would make a `HeaderMap` panic.
 const MAX_HEADERS: usize = 4096;
 

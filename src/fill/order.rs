@@ -42,8 +42,6 @@ pub struct Client {
     pub address: Option<IpAddr>,
     pub tls: bool,
     pub worker: usize,
-    /// Whether a hit's headers may be given to it as text.
-    pub takes_lines: bool,
 }
 
 impl Client {

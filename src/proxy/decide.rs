@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http::StatusCode;
 use http::header::VIA;
 use http::request::Parts;
@@ -16,6 +15,7 @@ use crate::key::{Key, Survey, Url, list_items};
 use crate::memory::{Slot, Until};
 use crate::route::Matched;
 use crate::rules::{Reason, bypass, is_safe};
+use crate::server::Packed;
 use crate::telemetry::{Outcome, Tier};
 
 /// One request in this many is timed, counted towards hot keys, and shown to the advice.
@@ -23,8 +23,8 @@ pub const SAMPLE: u64 = 32;
 
 pub enum Decision {
     Now(Served),
-    /// A whole 200 from memory, with its headers as text.
-    Lines(Vec<u8>, Bytes, Outcome),
+    /// From memory.
+    Packed(Packed, Outcome),
     Later(Step, Option<Probe>),
 }
 

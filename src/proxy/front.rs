@@ -2,22 +2,24 @@
 //!
 //! A hit from here needs no digest, no moka and no parsing, and writes to nothing that another core reads.
 
+use std::cell::OnceCell;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::fast::RandomState;
 use http::header::{AGE, CACHE_STATUS, CONTENT_LENGTH};
-use http::{HeaderMap, HeaderName, HeaderValue, Response};
+use http::{HeaderMap, HeaderValue, Response};
 
 use super::decide::Decision;
 use super::label::{Label, Served};
-use super::present::{OUR_HEADERS, timed};
+use super::present::timed;
 use crate::body::Body;
 use crate::clock::Millis;
 use crate::entry::{Entry, Head};
 use crate::memory::Slot;
 use crate::rules::{Reason, X_CACHE};
+use crate::server::Packed;
 use crate::telemetry::{Outcome, Tier};
 
 pub struct Front {
@@ -51,12 +53,9 @@ pub enum Ready {
 /// A reply that is right until its `Age` changes, provided that its entry is still fresh.
 pub struct Hit {
     pub entry: Arc<Entry>,
-    headers: HeaderMap,
-    lines: Vec<u8>,
-    body: Bytes,
+    packed: Packed,
+    headers: OnceCell<HeaderMap>,
 }
-
-type Ours = [(HeaderName, HeaderValue); OUR_HEADERS];
 
 impl Default for Front {
     fn default() -> Self {
@@ -87,13 +86,9 @@ impl Front {
         place.streak = 0;
         let (until, ready) = match slot {
             Slot::Entry(entry) => {
-                let ours = self.ours(entry, Outcome::Hit, now);
-                let (lines, mut headers) = (entry.about.head.lines(&ours), with(&entry.about.head.detached(), ours));
-                if !entry.body.is_empty() {
-                    // For HTTP/2, hyper would grow each copy of the map to add it.
-                    headers.insert(CONTENT_LENGTH, entry.body.len().into());
-                }
-                let hit = Hit { entry: entry.clone(), headers, lines, body: Bytes::from_owner(entry.body.clone()) };
+                let packed =
+                    Packed { head: self.head(entry, Outcome::Hit, now), body: Bytes::from_owner(entry.body.clone()) };
+                let hit = Hit { entry: entry.clone(), packed, headers: OnceCell::new() };
                 (now + 1000 - entry.about.age(now) % 1000, Ready::Hit(hit))
             }
             Slot::Unshareable(marker) => {
@@ -105,65 +100,57 @@ impl Front {
             Some(Box::new(Kept { material: material.into(), until, turn, ready }));
     }
 
-    /// The whole stored reply.
-    pub fn answer(&mut self, entry: &Entry, outcome: Outcome, now: Millis, as_lines: bool) -> Decision {
-        let (head, ours, body) = (&entry.about.head, self.ours(entry, outcome, now), entry.body.clone());
-        if as_lines {
-            Decision::Lines(head.lines(&ours), body, outcome)
-        } else {
-            assemble(entry, with(head, ours), body, outcome)
-        }
+    /// The stored headers, and ours.
+    pub fn head(&mut self, entry: &Entry, outcome: Outcome, now: Millis) -> Head {
+        let (age, label) = timed(&entry.about, Label::new(outcome, Tier::Memory), now);
+        let age = remembered(&mut self.ages[age as usize % VALUES], age, || age.into());
+        let status = cache_status(&mut self.statuses, label);
+        entry.about.head.with(&[(&AGE, age), (&CACHE_STATUS, status), (&X_CACHE, &label.x_cache())])
     }
 
-    pub fn cache_status(&mut self, label: Label) -> HeaderValue {
-        let spread = label.ttl.unwrap_or(0) as usize ^ (label.outcome as usize) << 6 ^ label.detail.map_or(0, str::len);
-        remembered(&mut self.statuses[spread % VALUES], label, || label.cache_status())
+    pub fn labelled(&mut self, reply: Response<Body>, label: Label) -> Served {
+        label.on_with(reply, cache_status(&mut self.statuses, label).clone())
     }
 
     /// Lets go of entries that memory may have evicted.
     pub fn sweep(&mut self, now: Millis) {
         self.places.iter_mut().for_each(|place| _ = place.kept.take_if(|kept| kept.until <= now));
     }
-
-    fn ours(&mut self, entry: &Entry, outcome: Outcome, now: Millis) -> Ours {
-        let (age, label) = timed(&entry.about, Label::new(outcome, Tier::Memory), now);
-        let age = remembered(&mut self.ages[age as usize % VALUES], age, || age.into());
-        [(AGE, age), (CACHE_STATUS, self.cache_status(label)), (X_CACHE, label.x_cache())]
-    }
 }
 
 impl Hit {
-    pub fn answer(&self, as_lines: bool) -> Decision {
-        if as_lines {
-            Decision::Lines(self.lines.clone(), self.body.clone(), Outcome::Hit)
-        } else {
-            assemble(&self.entry, self.headers.clone(), self.body.clone(), Outcome::Hit)
+    pub fn answer(&self, is_sent_packed: bool) -> Decision {
+        if is_sent_packed {
+            return Decision::Packed(self.packed.clone(), Outcome::Hit);
         }
+        let mut reply = Response::new(Body::Whole(self.packed.body.clone()));
+        *reply.status_mut() = self.entry.about.status;
+        *reply.headers_mut() = self.headers.get_or_init(|| self.unpack()).clone();
+        Decision::Now(Served { reply, outcome: Outcome::Hit, tier: Tier::Memory })
+    }
+
+    fn unpack(&self) -> HeaderMap {
+        let mut headers = self.packed.head.unpack(1);
+        if !self.packed.body.is_empty() {
+            // For HTTP/2, hyper would grow each copy of the map to add it.
+            headers.insert(CONTENT_LENGTH, self.packed.body.len().into());
+        }
+        headers
     }
 }
 
-fn with(head: &Head, ours: Ours) -> HeaderMap {
-    let mut headers = head.unpack(OUR_HEADERS);
-    ours.into_iter().for_each(|(name, value)| _ = headers.append(name, value));
-    headers
-}
-
-fn assemble(entry: &Entry, headers: HeaderMap, body: Bytes, outcome: Outcome) -> Decision {
-    let mut reply = Response::new(Body::Whole(body));
-    *reply.status_mut() = entry.about.status;
-    *reply.headers_mut() = headers;
-    Decision::Now(Served { reply, outcome, tier: Tier::Memory })
+fn cache_status(statuses: &mut [Option<(Label, HeaderValue)>], label: Label) -> &HeaderValue {
+    let spread = label.ttl.unwrap_or(0) as usize ^ (label.outcome as usize) << 6 ^ label.detail.map_or(0, str::len);
+    remembered(&mut statuses[spread % VALUES], label, || label.cache_status())
 }
 
 fn remembered<K: PartialEq>(
     slot: &mut Option<(K, HeaderValue)>,
     key: K,
     make: impl FnOnce() -> HeaderValue,
-) -> HeaderValue {
-    match slot {
-        Some((known, value)) if *known == key => value.clone(),
-        _ => slot.insert((key, make())).1.clone(),
-    }
+) -> &HeaderValue {
+    slot.take_if(|(known, _)| *known != key);
+    &slot.get_or_insert_with(|| (key, make())).1
 }
 
 /// How late a busy URL may be seen to have become shareable.

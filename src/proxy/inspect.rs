@@ -50,10 +50,7 @@ impl Setup {
         let spelt = Url::of(request, tls);
         let route = self.routes.find(&spelt.host, spelt.path()).route;
         let url = spelt.normalised(&route.sharing);
-        let survey = Survey::new(
-            Client { address: None, tls, worker: 0, takes_lines: false }.caller(&request.headers, route),
-            &url,
-        );
+        let survey = Survey::new(Client { address: None, tls, worker: 0 }.caller(&request.headers, route), &url);
         let mut reason = bypass(&request.method, false, url.path(), &survey, route.policy());
         let mut selecting: Vec<_> = survey.selecting.iter().map(|(name, _)| (*name).clone()).collect();
         selecting.dedup();

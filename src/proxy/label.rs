@@ -1,7 +1,7 @@
 //! What each reply says of how it was answered: `Cache-Status` (RFC 9211) and `X-Cache`.
 
 use http::header::CACHE_STATUS;
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::{HeaderValue, Response, StatusCode};
 use smallvec::SmallVec;
 
 use crate::body::{Body, text_reply};
@@ -50,19 +50,20 @@ impl Label {
         Self { detail: Some(detail), ..self }
     }
 
-    pub fn on(self, mut reply: Response<Body>) -> Served {
-        self.write(reply.headers_mut(), self.cache_status());
+    pub fn on(self, reply: Response<Body>) -> Served {
+        self.on_with(reply, self.cache_status())
+    }
+
+    /// As `on`, where its `Cache-Status` is at hand.
+    pub fn on_with(self, mut reply: Response<Body>, cache_status: HeaderValue) -> Served {
+        reply.headers_mut().append(CACHE_STATUS, cache_status);
+        reply.headers_mut().insert(X_CACHE, self.x_cache());
         Served { reply, outcome: self.outcome, tier: self.tier }
     }
 
     /// A reply of Seawall's own.
     pub fn on_text(self, status: StatusCode, text: &str) -> Served {
         Self { tier: Tier::Proxy, ..self }.on(text_reply(status, text))
-    }
-
-    pub fn write(&self, headers: &mut HeaderMap, cache_status: HeaderValue) {
-        headers.append(CACHE_STATUS, cache_status);
-        headers.insert(X_CACHE, self.x_cache());
     }
 
     pub fn x_cache(&self) -> HeaderValue {

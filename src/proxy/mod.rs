@@ -22,6 +22,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arc_swap::{ArcSwap, Guard};
+use futures_util::FutureExt;
 use http::header::ACCEPT_ENCODING;
 use http::{HeaderValue, Request, Response};
 
@@ -67,11 +68,7 @@ impl Proxy {
         // A gzip entry serves every client, where one fetched without it may serve only those who lack gzip.
         request.headers_mut().entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
         let tls = request.uri().scheme_str() == Some("https") && self.setup.load().config.server.tls.is_some();
-        match self.answer(request, Client { address: None, tls, worker, takes_lines: false }) {
-            Answer::Now(reply) => reply,
-            Answer::Lines(..) => unreachable!("this client takes none"),
-            Answer::Later(reply) => reply.await,
-        }
+        self.answer(request, Client { address: None, tls, worker }).reply().await
     }
 
     fn answer(&self, request: Request<Body>, client: Client) -> Answer {
@@ -83,7 +80,7 @@ impl Proxy {
         let (route, decision) = setup.decide(&request, has_body, client, sampled);
         let (answer, outcome, tier) = match decision {
             Decision::Now(served) => (Answer::Now(served.reply), served.outcome, served.tier),
-            Decision::Lines(lines, body, outcome) => (Answer::Lines(lines, body), outcome, Tier::Memory),
+            Decision::Packed(packed, outcome) => (Answer::Packed(packed), outcome, Tier::Memory),
             Decision::Later(step, probe) => {
                 let visit = Visit::new(Guard::into_inner(setup), route, client, probe);
                 return Answer::Later(visit.take(step, request, body));
@@ -105,26 +102,21 @@ impl Proxy {
         let address = client_address(peer.address, &request.headers, &setup.config.server.trusted_proxies);
         let mut request = Request::from_parts(request, body);
         let observation = observer.begin(&mut request, address, &route);
+        let observed = |reply: Response<Body>| {
+            observation.answered(&reply);
+            reply
+        };
         match self.answer(request, client) {
-            Answer::Now(reply) => {
-                observation.answered(&reply);
-                Answer::Now(reply)
-            }
-            Answer::Lines(..) => unreachable!("an observed client takes none"),
-            Answer::Later(reply) => Answer::Later(Box::pin(async move {
-                let reply = reply.await;
-                observation.answered(&reply);
-                reply
-            })),
+            Answer::Now(reply) => Answer::Now(observed(reply)),
+            Answer::Packed(packed) => Answer::Now(observed(packed.into())),
+            Answer::Later(reply) => Answer::Later(Box::pin(reply.map(observed))),
         }
     }
 }
 
 impl Handler for Proxy {
     fn handle(&self, request: Request<Body>, peer: Peer) -> Answer {
-        let Peer { address, tls, worker, takes_lines } = peer;
-        let client =
-            Client { address: Some(address), tls, worker, takes_lines: takes_lines && self.observer.is_none() };
+        let client = Client { address: Some(peer.address), tls: peer.tls, worker: peer.worker };
         match &self.observer {
             None => self.answer(request, client),
             Some(observer) => self.answer_observed(observer, request, peer, client),

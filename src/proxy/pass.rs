@@ -64,9 +64,8 @@ impl Visit {
         self.fallback_for(reply.status()).unwrap_or_else(|| self.labelled(reply, label))
     }
 
-    pub fn labelled(&self, mut reply: Response<Body>, label: Label) -> Served {
-        label.write(reply.headers_mut(), self.setup.services.front(self.client.worker).cache_status(label));
-        Served { reply, outcome: label.outcome, tier: label.tier }
+    pub fn labelled(&self, reply: Response<Body>, label: Label) -> Served {
+        self.setup.services.front(self.client.worker).labelled(reply, label)
     }
 
     pub async fn forward(

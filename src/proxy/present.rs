@@ -131,5 +131,5 @@ fn recode(headers: &mut HeaderMap, coding: Coding) {
 }
 
 /// `Age`, `Cache-Status` and `X-Cache`.
-pub const OUR_HEADERS: usize = 3;
+const OUR_HEADERS: usize = 3;
 const WORTH_COMPRESSING: u64 = 256;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::request::Parts;
-use http::{Method, StatusCode};
+use http::{Method, StatusCode, Version};
 
 use super::Setup;
 use super::decide::Decision;
@@ -19,6 +19,7 @@ use crate::memory::{Slot, Until};
 use crate::origin::Origin;
 use crate::route::{Matched, Route};
 use crate::rules::{Directives, Reason};
+use crate::server::Packed;
 use crate::telemetry::{Outcome, Tier};
 
 pub struct Read<'a, 'request> {
@@ -53,7 +54,7 @@ impl Read<'_, '_> {
                     && hit.entry.usability(self.url, ledger, self.now) == Usability::Fresh
                     && self.rendition(&hit.entry).is_none()
                     && !self.is_due_early(&hit.entry);
-                fits.then(|| Ok(hit.answer(self.takes_lines(&hit.entry))))
+                fits.then(|| Ok(hit.answer(self.is_sent_packed(&hit.entry))))
             }
         }
     }
@@ -77,8 +78,9 @@ impl Read<'_, '_> {
             services.refresher.refresh(key, entry, || Order::detached(self.request, self.want(primary)));
         }
         let coding = self.rendition(entry);
-        if self.is_plain() && coding.is_none() {
-            return Some(services.front(self.client.worker).answer(entry, outcome, self.now, self.takes_lines(entry)));
+        if self.is_plain() && coding.is_none() && self.is_sent_packed(entry) {
+            let head = services.front(self.client.worker).head(entry, outcome, self.now);
+            return Some(Decision::Packed(Packed { head, body: entry.body.clone() }, outcome));
         }
         let body = match coding {
             Some(coding) => services.renditions.made(entry, coding)??,
@@ -86,8 +88,10 @@ impl Read<'_, '_> {
         };
         let (age, label) = timed(&entry.about, Label::new(outcome, Tier::Memory), self.now);
         let mut reply = stored_reply(&entry.about, None, Body::Whole(body), coding, age);
-        tailor(&mut reply, self.request);
-        Some(Decision::Now(label.on(reply)))
+        if !self.is_plain() {
+            tailor(&mut reply, self.request);
+        }
+        Some(Decision::Now(services.front(self.client.worker).labelled(reply, label)))
     }
 
     pub fn want(&self, primary: Key) -> Want {
@@ -108,8 +112,8 @@ impl Read<'_, '_> {
         !self.survey.has_ours && self.request.method == Method::GET
     }
 
-    fn takes_lines(&self, entry: &Entry) -> bool {
-        self.client.takes_lines && entry.about.status == StatusCode::OK
+    fn is_sent_packed(&self, entry: &Entry) -> bool {
+        self.request.version < Version::HTTP_2 && entry.about.status == StatusCode::OK
     }
 
     fn rendition(&self, entry: &Entry) -> Option<Coding> {

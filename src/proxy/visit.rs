@@ -1,7 +1,6 @@
 //! A request that has to wait for something, and the replies that all such requests share.
 
 use std::net::IpAddr;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -18,7 +17,7 @@ use crate::fill::{Client, Order};
 use crate::guard::{Probe, Refusal};
 use crate::origin::OriginError;
 use crate::route::Route;
-use crate::server::client_address;
+use crate::server::{Later, client_address};
 use crate::telemetry::{Outcome, Tier};
 
 pub struct Visit {
@@ -29,8 +28,6 @@ pub struct Visit {
     probe: Mutex<Option<Probe>>,
     started: Instant,
 }
-
-type Later = Pin<Box<dyn Future<Output = Response<Body>> + Send>>;
 
 impl Visit {
     pub fn new(setup: Arc<Setup>, route: usize, client: Client, probe: Option<Probe>) -> Self {

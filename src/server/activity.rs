@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::limits::MAX_HEAD_BYTES;
 use crate::body::{Tether, begins_with};
+use crate::entry::Head;
 
 #[derive(Default)]
 pub struct Activity {
@@ -24,7 +25,7 @@ pub struct Activity {
     in_head: AtomicBool,
     head: Mutex<Vec<u8>>,
     /// Header lines for the next HTTP/1 reply.
-    lines: Mutex<Vec<u8>>,
+    lines: Mutex<Head>,
     has_lines: AtomicBool,
     last_call: AtomicBool,
     draining: AtomicBool,
@@ -103,12 +104,12 @@ impl Activity {
         !self.write_blocked.load(Relaxed) && !self.may_be_sending.load(Relaxed)
     }
 
-    pub fn leave_lines(&self, lines: Vec<u8>) {
+    pub fn leave_lines(&self, lines: Head) {
         *self.lines.lock() = lines;
         self.has_lines.store(true, Relaxed);
     }
 
-    pub fn take_lines(&self) -> Option<Vec<u8>> {
+    pub fn take_lines(&self) -> Option<Head> {
         self.has_lines.load(Relaxed).then(|| {
             self.has_lines.store(false, Relaxed);
             std::mem::take(&mut *self.lines.lock())

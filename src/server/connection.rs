@@ -82,7 +82,7 @@ async fn serve_http1<S: Stream, H: Handler>(
     mark_broken: fn(&S) -> io::Result<()>,
 ) -> io::Result<()> {
     let activity = service.activity.clone();
-    let socket = TokioIo::new(WithLines::new(Socket { stream, activity: activity.clone(), http1: true }));
+    let socket = TokioIo::new(WithLines::new(Socket::new(stream, activity.clone(), true)));
     let mut connection = http1::Builder::new()
         .max_header_size(MAX_HEAD_BYTES)
         .max_buf_size(MOST_BUFFERED)
@@ -107,7 +107,7 @@ async fn serve_http1<S: Stream, H: Handler>(
 
 async fn serve_http2<S: Stream, H: Handler>(stream: S, service: Service<H>) -> io::Result<()> {
     let activity = service.activity.clone();
-    let socket = Corked::new(Socket { stream, activity: activity.clone(), http1: false });
+    let socket = Corked::new(Socket::new(stream, activity.clone(), false));
     let mut connection = http2::Builder::new(Eager)
         .max_header_list_size(MAX_HEAD_BYTES as u32)
         .max_concurrent_streams(MAX_STREAMS)

@@ -89,7 +89,7 @@ impl<H: Handler> Lane<H> {
         let activity = Arc::<Activity>::default();
         let service = Service {
             handler: self.handler.clone(),
-            peer: Peer { address: from, tls: self.shared.tls.is_some(), worker: self.worker, takes_lines: false },
+            peer: Peer { address: from, tls: self.shared.tls.is_some(), worker: self.worker },
             activity: activity.clone(),
             shared: self.shared.clone(),
         };

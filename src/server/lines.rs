@@ -56,7 +56,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for WithLines<S> {
     fn poll_write_vectored(self: Pin<&mut Self>, cx: &mut Context<'_>, pieces: &[IoSlice]) -> Poll<io::Result<usize>> {
         let this = self.get_mut();
         if let Some(lines) = this.socket.activity.take_lines() {
-            return Poll::Ready(this.begin_reply(cx, &lines, pieces));
+            return Poll::Ready(this.begin_reply(cx, lines.bytes(), pieces));
         }
         while !this.owed.is_empty() {
             match ready!(Pin::new(&mut this.socket).poll_write(cx, &this.owed))? {
@@ -88,19 +88,21 @@ fn misplaced() -> io::Error {
 mod tests {
     use std::sync::Arc;
 
+    use http::header::{AGE, ETAG};
     use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
 
     use super::*;
+    use crate::entry::Head;
 
     #[tokio::test]
     async fn the_lines_arrive_in_place_wherever_a_write_is_cut_short() {
-        let expected = "HTTP/1.1 200 OK\r\na: 1\r\nb: 2\r\ncontent-length: 4\r\n\r\nbody".repeat(3);
+        let expected = "HTTP/1.1 200 OK\r\nage: 1\r\netag: 2\r\ncontent-length: 4\r\n\r\nbody".repeat(3);
         for room in 1..=expected.len() {
             let (stream, mut client) = duplex(room);
-            let mut socket = WithLines::new(Socket { stream, activity: Arc::default(), http1: true });
+            let mut socket = WithLines::new(Socket::new(stream, Arc::default(), true));
             let send = async move {
                 for _ in 0..3 {
-                    socket.socket.activity.leave_lines(b"a: 1\r\nb: 2\r\n".to_vec());
+                    socket.socket.activity.leave_lines(Head::default().with(&[(&AGE, &1.into()), (&ETAG, &2.into())]));
                     let mut reply = Buf::chain(&b"HTTP/1.1 200 OK\r\ncontent-length: 4\r\n\r\n"[..], &b"body"[..]);
                     socket.write_all_buf(&mut reply).await.unwrap();
                 }

@@ -6,6 +6,7 @@
 
 mod accept;
 mod activity;
+mod answer;
 mod client;
 mod connection;
 mod cork;
@@ -20,12 +21,10 @@ mod tls;
 mod workers;
 
 use std::net::{IpAddr, SocketAddr, TcpListener};
-use std::pin::Pin;
 use std::sync::Arc;
 
 use anyhow::Context;
-use bytes::Bytes;
-use http::{Request, Response};
+use http::Request;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
@@ -33,6 +32,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::accept::Acceptor;
+pub use self::answer::{Answer, Later, Packed};
 pub use self::client::client_address;
 use self::lane::Lane;
 use self::tls::Certificate;
@@ -62,16 +62,6 @@ pub struct Peer {
     pub address: IpAddr,
     pub tls: bool,
     pub worker: usize,
-    /// Whether this request may get [`Answer::Lines`].
-    pub takes_lines: bool,
-}
-
-pub enum Answer {
-    Now(Response<Body>),
-    /// A 200: its headers as HTTP/1 sends them, with `Date` and with none that frames a message, and its body.
-    Lines(Vec<u8>, Bytes),
-    /// Dropped if the client goes away.
-    Later(Pin<Box<dyn Future<Output = Response<Body>> + Send>>),
 }
 
 struct Shared {

@@ -14,7 +14,7 @@ use hyper::body::Incoming;
 
 use super::activity::{Activity, Busy};
 use super::screen::screen;
-use super::{Answer, Handler, Peer, Shared};
+use super::{Answer, Handler, Packed, Peer, Shared};
 use crate::body::{Body, BodyError, StallTimer, add_date, detach, is_endless};
 
 pub struct Service<H> {
@@ -57,7 +57,7 @@ impl<H: Handler> hyper::service::Service<Request<Incoming>> for Service<H> {
         let (http1, closing) = (request.version() < Version::HTTP_2, self.activity.is_closing());
         let takes_lines = http1 && self.activity.is_flushed();
         let answer = match screen(&mut request, &self.activity) {
-            Ok(()) => self.handler.handle(self.with_body(request), Peer { takes_lines, ..self.peer }),
+            Ok(()) => self.handler.handle(self.with_body(request), self.peer),
             Err(flaw) => {
                 self.shared.reject(flaw.code());
                 self.activity.may_be_sending.store(true, Relaxed);
@@ -65,10 +65,11 @@ impl<H: Handler> hyper::service::Service<Request<Incoming>> for Service<H> {
             }
         };
         let (answer, needs_date) = match answer {
-            Answer::Lines(lines, body) => {
-                self.activity.leave_lines(lines);
+            Answer::Packed(Packed { head, body }) if takes_lines => {
+                self.activity.leave_lines(head);
                 (Answer::Now(Response::new(Body::Whole(body))), false)
             }
+            Answer::Packed(packed) => (Answer::Now(packed.into()), false),
             answer => (answer, http1),
         };
         let at_once = matches!(&answer, Answer::Now(reply) if matches!(reply.body(), Body::Whole(_)));
