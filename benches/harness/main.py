@@ -21,7 +21,7 @@ from harness.suites import SUITES
 def main() -> int:
     options = parse({name: list(suite.workloads) for name, suite in SUITES.items()})
     every = sorted(os.sched_getaffinity(0))
-    if len(every) < 2:
+    if len(every) < 2 and options.suites != ["training"]:
         sys.exit("The benchmarks need two cores: one for the proxy and one for the load.")
     cores = Cores(proxy=every[0], load=every[-1], every=every)
 

@@ -65,7 +65,8 @@ def parse(suites: Mapping[str, Sequence[str]]) -> Options:
         parser.error(f"--binary: there is no file {args.binary}")
 
     named = [suite for suite, workloads in suites.items() if set(workloads) & set(args.workloads)]
-    args.suites = list(suites) if "all" in args.suites else args.suites or named or ["cpu"]
+    measuring = [suite for suite in suites if suite != "training"]
+    args.suites = measuring if "all" in args.suites else args.suites or named or ["cpu"]
     available = [workload for suite in args.suites for workload in suites[suite]]
     for name in set(args.workloads) - set(available):
         parser.error(f"the workload {name!r} is not in {' or '.join(args.suites)}")

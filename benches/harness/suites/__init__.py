@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from harness.lab import Lab
 from harness.report import Row
-from harness.suites import cpu, hit_ratio, latency, memory, purge, redis_cost, scale
+from harness.suites import cpu, hit_ratio, latency, memory, purge, redis_cost, scale, training
 
 
 @dataclass(frozen=True)
@@ -23,4 +23,5 @@ SUITES = {
     "hit-ratio": Suite(hit_ratio.WORKLOADS, has_peers=True),
     "purge": Suite(purge.WORKLOADS, ("oha",)),
     "redis": Suite(redis_cost.WORKLOADS),
+    "training": Suite(training.WORKLOADS, ("h2load", "openssl")),
 }
