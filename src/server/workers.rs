@@ -19,7 +19,7 @@ impl Workers {
         let stop = CancellationToken::new();
         let mut workers = Self { handles: Vec::new(), _stop: stop.clone().drop_guard() };
         for index in 0..count {
-            let runtime = Builder::new_current_thread().enable_all().build()?;
+            let runtime = Builder::new_current_thread().event_interval(TASKS_BETWEEN_POLLS).enable_all().build()?;
             workers.handles.push(runtime.handle().clone());
             let stopped = stop.clone().cancelled_owned();
             thread::Builder::new().name(format!("seawall-{index}")).spawn(move || {
@@ -34,3 +34,6 @@ impl Workers {
         &self.handles
     }
 }
+
+/// With tokio's 61, the steps of many misses are shuffled together, and their writes wake the other side more often.
+const TASKS_BETWEEN_POLLS: u32 = 256;
