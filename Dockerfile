@@ -3,12 +3,12 @@ WORKDIR /build
 COPY Cargo.toml Cargo.lock ./
 COPY benches benches
 COPY src src
-RUN cargo build --release --locked --bin seawall
+RUN rustup component add llvm-tools && benches/optimise
 
 FROM debian:bookworm-slim
 # For origins and Redis servers that speak TLS.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /build/target/release/seawall /usr/local/bin/
+COPY --from=build /build/target/optimised/seawall /usr/local/bin/
 # A proxy.toml mounted here is read without a flag.
 WORKDIR /etc/seawall
 USER 65532:65532

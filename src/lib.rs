@@ -6,6 +6,7 @@ pub mod body;
 pub mod clock;
 pub mod config;
 pub mod telemetry;
+pub mod turns;
 
 pub mod key;
 pub mod route;

@@ -36,16 +36,18 @@ class Connection:
         self._host = host
         self._received = bytearray()
 
-    def ask(self, path: str, method: str = "GET", headers: Sequence[str] = ()) -> Reply:
-        self.send(path, method, headers)
+    def ask(self, path: str, method: str = "GET", headers: Sequence[str] = (), body: bytes = b"") -> Reply:
+        self.send(path, method, headers, body)
         while not (reply := self.receive()):
             pass
         return reply
 
-    def send(self, path: str, method: str, headers: Sequence[str]) -> None:
-        empty = () if method == "GET" else ("Content-Length: 0",)
-        lines = (f"{method} {path} HTTP/1.1", f"Host: {self._host}", *headers, *empty, "\r\n")
+    def send(self, path: str, method: str, headers: Sequence[str], body: bytes = b"") -> None:
+        length = () if method == "GET" else (f"Content-Length: {len(body)}",)
+        lines = (f"{method} {path} HTTP/1.1", f"Host: {self._host}", *headers, *length, "\r\n")
         self.socket.sendall("\r\n".join(lines).encode())
+        if body:
+            self.socket.sendall(body)
 
     def receive(self) -> Reply | None:
         """Reads once, and returns the reply if it is now whole."""

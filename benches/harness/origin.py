@@ -27,6 +27,8 @@ class Origin:
         self._directory = directory = lab.directory()
         self._own_calls = 0
         self.port = free_port()
+        # Replacing it gets a 204, where creating it would get a 201.
+        (directory / "upload").touch()
         file = configure("origin.conf", directory, user=NGINX_USER, port=self.port, bodies=directory)
         lab.start(["nginx", "-p", directory, "-c", file], [lab.cores.load], directory).wait_for_port(self.port)
 

@@ -16,6 +16,7 @@ use tokio_rustls::TlsConnector;
 
 use super::error::{Cause, OriginError};
 use crate::config::{OriginProtocol, OriginSettings, OriginUrl, pem};
+use crate::turns::InTurns;
 
 /// One of an origin's URLs.
 pub struct Target {
@@ -54,7 +55,7 @@ impl Target {
     }
 
     pub async fn dial(&self, address: SocketAddr, protocol: OriginProtocol) -> Result<Dialed, OriginError> {
-        let stream = connect(address).await.map_err(|error| {
+        let stream = connect(address).await.map(InTurns::new).map_err(|error| {
             // Running out of descriptors is not the origin's fault.
             let ours = matches!(error.raw_os_error(), Some(ENFILE | EMFILE));
             OriginError::because(if ours { Cause::OutOfSockets } else { Cause::Connect }, &error)

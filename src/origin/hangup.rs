@@ -55,9 +55,6 @@ impl AsyncWrite for HearOut {
         cx: &mut Context<'_>,
         pieces: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if let [only] = pieces {
-            return self.poll_write(cx, only);
-        }
         let polled = Pin::new(&mut self.stream).poll_write_vectored(cx, pieces);
         self.hold_error(polled, cx)
     }

@@ -26,6 +26,7 @@ use super::limits::{
 use super::lines::WithLines;
 use super::service::Service;
 use super::socket::Socket;
+use crate::turns::InTurns;
 
 trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for S {}
@@ -42,17 +43,18 @@ pub async fn serve<H: Handler>(stream: std::net::TcpStream, service: Service<H>)
         }
     });
     first_byte.await?;
+    let stream = InTurns::new(stream);
     if let Some(acceptor) = service.shared.tls.clone() {
         Box::pin(serve_tls(stream, acceptor, service)).await
-    } else if timeout(service.shared.settings.head_timeout, opens_with_http2(&stream)).await?? {
+    } else if timeout(service.shared.settings.head_timeout, opens_with_http2(&stream.stream)).await?? {
         Box::pin(serve_http2(stream, service)).await
     } else {
         // To an HTTP/1.0 client a plain close is the end of the body. Only a reset tells it that the body broke off.
-        serve_http1(stream, service, |stream| SockRef::from(stream).set_linger(Some(Duration::ZERO))).await
+        serve_http1(stream, service, |turns| SockRef::from(&turns.stream).set_linger(Some(Duration::ZERO))).await
     }
 }
 
-async fn serve_tls<H: Handler>(stream: TcpStream, acceptor: TlsAcceptor, service: Service<H>) -> io::Result<()> {
+async fn serve_tls<H: Handler>(stream: impl Stream, acceptor: TlsAcceptor, service: Service<H>) -> io::Result<()> {
     let handshake = timeout(service.shared.settings.head_timeout, acceptor.accept(stream)).await;
     let stream = handshake.unwrap_or_else(|late| Err(late.into())).inspect_err(|_| service.shared.reject("tls"))?;
     if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
@@ -82,7 +84,7 @@ async fn serve_http1<S: Stream, H: Handler>(
     mark_broken: fn(&S) -> io::Result<()>,
 ) -> io::Result<()> {
     let activity = service.activity.clone();
-    let socket = TokioIo::new(WithLines::new(Socket::new(stream, activity.clone(), true)));
+    let socket = TokioIo::new(WithLines::new(Socket { stream, activity: activity.clone(), http1: true }));
     let mut connection = http1::Builder::new()
         .max_header_size(MAX_HEAD_BYTES)
         .max_buf_size(MOST_BUFFERED)
@@ -107,7 +109,7 @@ async fn serve_http1<S: Stream, H: Handler>(
 
 async fn serve_http2<S: Stream, H: Handler>(stream: S, service: Service<H>) -> io::Result<()> {
     let activity = service.activity.clone();
-    let socket = Corked::new(Socket::new(stream, activity.clone(), false));
+    let socket = Corked::new(Socket { stream, activity: activity.clone(), http1: false });
     let mut connection = http2::Builder::new(Eager)
         .max_header_list_size(MAX_HEAD_BYTES as u32)
         .max_concurrent_streams(MAX_STREAMS)

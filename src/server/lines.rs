@@ -99,7 +99,7 @@ mod tests {
         let expected = "HTTP/1.1 200 OK\r\nage: 1\r\netag: 2\r\ncontent-length: 4\r\n\r\nbody".repeat(3);
         for room in 1..=expected.len() {
             let (stream, mut client) = duplex(room);
-            let mut socket = WithLines::new(Socket::new(stream, Arc::default(), true));
+            let mut socket = WithLines::new(Socket { stream, activity: Arc::default(), http1: true });
             let send = async move {
                 for _ in 0..3 {
                     socket.socket.activity.leave_lines(Head::default().with(&[(&AGE, &1.into()), (&ETAG, &2.into())]));

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from typing import Literal
 
 from harness import contender
 from harness.check import require_between
@@ -81,22 +83,27 @@ def purging(name: str, lab: Lab, origin: Origin) -> Round:
     return run
 
 
-def transferring(name: str, lab: Lab, origin: Origin) -> Round:
+def transferring(name: str, lab: Lab, origin: Origin, kind: Literal["hit", "pass", "upload"]) -> Round:
     proxy = _start(name, lab, origin, Setup(size=LARGE))
-    small, large = origin.serve(KIB), origin.serve(LARGE)
+    small, large = origin.serve(KIB), origin.serve(LARGE, "fresh" if kind == "hit" else "uncacheable")
     for item in (small, large):
         fetch_all([proxy.port], [f"{item.prefix}0"], item.body, OHA_HEADERS)
+    if isinstance(proxy, Node):
+        wait_for_acknowledgements(proxy)
 
     def run() -> Latencies:
         with closing(Connection(proxy.port)) as connection:
+
+            def transfer() -> None:
+                if kind == "upload":
+                    connection.ask("/upload", "PUT", body=large.body).expect(204)
+                else:
+                    connection.ask(f"{large.prefix}0", headers=OHA_HEADERS).expect(200, large.body)
+
             calls = origin.calls()
-            latencies, _ = _beside(
-                lab,
-                TRANSFERS_A_SECOND,
-                lambda: connection.ask(f"{large.prefix}0", headers=OHA_HEADERS).expect(200, large.body),
-                lambda: _read(lab, proxy, f"{small.prefix}0"),
-            )
-        require_between("origin calls", origin.calls() - calls, 0, 0)
+            latencies, done = _beside(lab, TRANSFERS_A_SECOND, transfer, lambda: _read(lab, proxy, f"{small.prefix}0"))
+        expected = 0 if kind == "hit" else done
+        require_between("origin calls", origin.calls() - calls, expected, expected)
         return latencies
 
     return run
@@ -159,8 +166,11 @@ def _beside(lab: Lab, full_rate: int, action: Callable[[], object], measure: Rou
     return latencies, done
 
 
+_TRANSFERS = f"{TRANSFERS_A_SECOND} transfers of {LARGE // MIB} MiB a second"
 WORKLOADS = {
     "expiry": Situation("a hot key expires every second", expiring),
     "purges": Situation(f"{PURGES_A_SECOND} purges a second", purging),
-    "transfers": Situation(f"{TRANSFERS_A_SECOND} transfers of {LARGE // MIB} MiB a second", transferring),
+    "transfers": Situation(f"{_TRANSFERS}, from the cache", partial(transferring, kind="hit")),
+    "downloads": Situation(f"{_TRANSFERS}, from the origin", partial(transferring, kind="pass")),
+    "uploads": Situation(f"{_TRANSFERS}, to the origin", partial(transferring, kind="upload")),
 }
