@@ -38,13 +38,22 @@ impl Fill {
         let ending = loop {
             let chunk = match body.frame().await {
                 Some(Ok(frame)) => frame.into_data().unwrap_or_default(),
-                None => return writer.finish().ok_or(Ending::Unstored),
+                None => {
+                    if writer.spool().length.is_none() {
+                        writer.gather(0).await;
+                    }
+                    return writer.finish().ok_or(Ending::Unstored);
+                }
                 Some(Err(_)) => {
                     self.rescue();
                     land(self);
                     return Err(Ending::Failed);
                 }
             };
+            if body.is_end_stream() {
+                // Before the last chunk, so that a client who has had it all finds it stored.
+                writer.gather(chunk.len()).await;
+            }
             let is_affordable = writer.afford(chunk.len());
             let is_too_large = writer.push(chunk) as u64 > route.policy().max_object_size;
             if is_too_large || self.cache.clock.now() - received > millis(route.timeout) {

@@ -50,12 +50,16 @@ struct Place {
 pub struct Budget {
     limit: usize,
     used: AtomicUsize,
+    /// Held by the one body that is there twice over, while it is gathered.
+    gathering: tokio::sync::Mutex<()>,
 }
 
 /// Dropping it before `finish` aborts every reader's transfer.
 pub struct Writer {
     spool: Arc<Spool>,
     charged: usize,
+    /// The start of what `finish` returns.
+    gathered: Vec<u8>,
 }
 
 pub struct Reader {
@@ -85,7 +89,7 @@ impl Spool {
 
 impl Budget {
     pub fn new(bytes: usize) -> Arc<Self> {
-        Arc::new(Self { limit: bytes, used: 0.into() })
+        Arc::new(Self { limit: bytes, used: 0.into(), gathering: tokio::sync::Mutex::default() })
     }
 }
 
@@ -99,7 +103,7 @@ impl Writer {
             budget,
             still_charged: 0.into(),
         };
-        Self { spool: Arc::new(spool), charged: 0 }
+        Self { spool: Arc::new(spool), charged: 0, gathered: Vec::new() }
     }
 
     pub fn spool(&self) -> &Arc<Spool> {
@@ -124,7 +128,7 @@ impl Writer {
         // A known length is paid for at once, or many large bodies would each get part of the way and none be kept.
         let needed = held.max(self.spool.length.map_or(0, |length| (length + length / SPARE) as usize));
         let cost = needed.saturating_sub(self.charged);
-        let Budget { limit, used } = &*self.spool.budget;
+        let Budget { limit, used, .. } = &*self.spool.budget;
         // A fill that has the budget to itself may pass it, or a large `max_object_size` could never be reached.
         let charge = |used| (used + cost <= *limit || used == self.charged || cost == 0).then_some(used + cost);
         let paid = used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, charge).is_ok();
@@ -133,8 +137,23 @@ impl Writer {
         paid || held.max(self.spool.length.unwrap_or(0) as usize) <= ALWAYS_KEPT
     }
 
+    /// Does most of the copying of `finish` in turns, if no other fill is at that. `more` bytes are still to come.
+    pub async fn gather(&mut self, more: usize) {
+        let received = self.spool.state.lock().received;
+        if received - self.gathered.len() <= TURN {
+            return;
+        }
+        let Ok(_alone) = self.spool.budget.gathering.try_lock() else { return };
+        self.gathered.reserve_exact(received + more - self.gathered.len());
+        while self.gathered.len() < received {
+            self.spool.state.lock().copy_to(&mut self.gathered, TURN);
+            tokio::task::yield_now().await;
+        }
+    }
+
     /// Stops keeping what every reader has had.
-    pub fn overflow(&self) {
+    pub fn overflow(&mut self) {
+        self.gathered = Vec::new();
         self.spool.state.lock().overflowed = true;
         let _already_set = self.spool.whole.set(None);
     }
@@ -166,8 +185,9 @@ impl Writer {
             return None;
         }
         self.spool.still_charged.store(std::mem::take(&mut self.charged), Ordering::Relaxed);
-        let mut whole = Vec::with_capacity(state.received);
-        state.chunks.drain(..).for_each(|(_, chunk)| whole.extend_from_slice(&chunk));
+        let mut whole = std::mem::take(&mut self.gathered);
+        whole.reserve_exact(state.received - whole.len());
+        state.copy_to(&mut whole, state.received);
         let whole = Bytes::from(whole);
         state.chunks = [(0, whole.clone())].into();
         let _only_set_here = self.spool.whole.set(Some(whole.clone()));
@@ -201,6 +221,19 @@ impl State {
         self.received + self.chunks.len() * CHUNK_OVERHEAD
     }
 
+    /// The index of the chunk that holds, or will hold, the byte at `offset`.
+    fn chunk_at(&self, offset: usize) -> usize {
+        self.chunks.partition_point(|(start, chunk)| start + chunk.len() <= offset)
+    }
+
+    /// Adds the next chunks to `whole`, until it has grown by `enough`.
+    fn copy_to(&self, whole: &mut Vec<u8>, enough: usize) {
+        let before = whole.len();
+        for (_, chunk) in self.chunks.range(self.chunk_at(before)..).take_while(|(start, _)| start - before < enough) {
+            whole.extend_from_slice(chunk);
+        }
+    }
+
     fn wake_readers(&mut self) {
         self.readers.values_mut().filter_map(|place| place.waker.take()).for_each(Waker::wake);
     }
@@ -220,10 +253,10 @@ impl http_body::Body for Reader {
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         let this = self.get_mut();
         let state = &mut *this.spool.state.lock();
+        let next = state.chunk_at(this.offset);
         let Some(place) = state.readers.get_mut(&this.name) else {
             return Poll::Ready(Some(Err("the client reads too slowly for those who share its reply".into())));
         };
-        let next = state.chunks.partition_point(|(offset, chunk)| offset + chunk.len() <= this.offset);
         match (state.chunks.get(next), state.ended) {
             (Some((offset, chunk)), _) => {
                 let data = chunk.slice(this.offset - offset..);
@@ -257,6 +290,7 @@ impl Drop for Reader {
 }
 
 const ALWAYS_KEPT: usize = 256 << 10;
+const TURN: usize = 128 << 10;
 const WINDOW: usize = 64 << 10;
 /// A known length is charged one part in this many more, for its chunks' overhead.
 const SPARE: u64 = 64;
@@ -267,7 +301,29 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
+    use http_body_util::BodyExt;
+
     use super::*;
+
+    #[tokio::test]
+    async fn a_body_is_whole_for_all_however_much_of_it_was_gathered_in_turns() {
+        let mut dice = fastrand::Rng::with_seed(1);
+        let body: Bytes = (0..5 * TURN).map(|_| dice.u8(..)).collect();
+        for turns in 0..8 {
+            let mut writer = Writer::new(None, Budget::new(0));
+            let (reader, mut rest) = (writer.spool().reader().unwrap(), body.clone());
+            while rest.len() > 30_000 {
+                writer.push(rest.split_to(dice.usize(..30_000)));
+            }
+            let mut gathering = Box::pin(writer.gather(rest.len()));
+            let ended = (0..turns).any(|_| gathering.as_mut().now_or_never().is_some());
+            assert_eq!(ended, turns > 5, "after {turns} turns");
+            drop(gathering);
+            writer.push(rest);
+            assert!(writer.finish().unwrap() == body && reader.collect().await.unwrap().to_bytes() == body);
+        }
+    }
 
     #[test]
     fn of_many_large_bodies_at_once_those_that_fit_are_kept_whole() {

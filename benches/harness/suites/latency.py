@@ -30,6 +30,7 @@ LARGE = 4 * MIB
 TRANSFERS_A_SECOND = 25
 
 Round = Callable[[], Latencies]
+Transfer = Literal["hit", "miss", "pass", "upload"]
 
 
 def expiring(name: str, lab: Lab, origin: Origin) -> Round:
@@ -83,9 +84,10 @@ def purging(name: str, lab: Lab, origin: Origin) -> Round:
     return run
 
 
-def transferring(name: str, lab: Lab, origin: Origin, kind: Literal["hit", "pass", "upload"]) -> Round:
-    proxy = _start(name, lab, origin, Setup(size=LARGE))
-    small, large = origin.serve(KIB), origin.serve(LARGE, "fresh" if kind == "hit" else "uncacheable")
+def transferring(name: str, lab: Lab, origin: Origin, kind: Transfer, *, with_redis: bool = True) -> Round:
+    proxy = _start(name, lab, origin, Setup(size=LARGE), with_redis=with_redis)
+    small, large = origin.serve(KIB), origin.serve(LARGE, "uncacheable" if kind == "pass" else "fresh")
+    numbers = itertools.count(1) if kind == "miss" else itertools.repeat(0)
     for item in (small, large):
         fetch_all([proxy.port], [f"{item.prefix}0"], item.body, OHA_HEADERS)
     if isinstance(proxy, Node):
@@ -98,7 +100,7 @@ def transferring(name: str, lab: Lab, origin: Origin, kind: Literal["hit", "pass
                 if kind == "upload":
                     connection.ask("/upload", "PUT", body=large.body).expect(204)
                 else:
-                    connection.ask(f"{large.prefix}0", headers=OHA_HEADERS).expect(200, large.body)
+                    connection.ask(f"{large.prefix}{next(numbers)}", headers=OHA_HEADERS).expect(200, large.body)
 
             calls = origin.calls()
             latencies, done = _beside(lab, TRANSFERS_A_SECOND, transfer, lambda: _read(lab, proxy, f"{small.prefix}0"))
@@ -132,11 +134,11 @@ def _seconds(lab: Lab) -> int:
     return 2 * lab.options.seconds
 
 
-def _start(name: str, lab: Lab, origin: Origin, setup: Setup) -> Proxy:
+def _start(name: str, lab: Lab, origin: Origin, setup: Setup, *, with_redis: bool = True) -> Proxy:
     """Any other process could hold the core for a time slice, and every proxy's p99.9 would be that slice."""
-    redis = Redis(lab) if name == "seawall" else None
+    redis = Redis(lab) if with_redis and name == "seawall" else None
     with real_time():
-        return start_node(lab, origin, redis, setup) if redis else start_peer(name, lab, origin, setup)
+        return start_node(lab, origin, redis, setup) if name == "seawall" else start_peer(name, lab, origin, setup)
 
 
 def _read(lab: Lab, proxy: Proxy, pattern: str) -> Latencies:
@@ -173,4 +175,6 @@ WORKLOADS = {
     "transfers": Situation(f"{_TRANSFERS}, from the cache", partial(transferring, kind="hit")),
     "downloads": Situation(f"{_TRANSFERS}, from the origin", partial(transferring, kind="pass")),
     "uploads": Situation(f"{_TRANSFERS}, to the origin", partial(transferring, kind="upload")),
+    "fills": Situation(f"{_TRANSFERS}, into memory", partial(transferring, kind="miss", with_redis=False)),
+    "redis-fills": Situation(f"{_TRANSFERS}, into Redis too (peers: memory)", partial(transferring, kind="miss")),
 }
