@@ -3,34 +3,52 @@
 
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll, ready};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::task::{Context, Poll, Wake, ready};
 
+use futures_util::task::AtomicWaker;
 use smallvec::SmallVec;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 pub struct InTurns<S> {
     pub stream: S,
-    /// Bytes in this turn, each way.
-    read: usize,
-    written: usize,
+    reading: Turn,
+    writing: Turn,
+}
+
+#[derive(Default)]
+struct Turn {
+    moved: usize,
+    pause: Option<Arc<Pause>>,
+}
+
+/// Lasts until the runtime has been round, however often it is polled. hyper asks twice in a row, and loses a pipelined
+/// request if the second answer differs with no wake-up to follow.
+#[derive(Default)]
+struct Pause {
+    is_over: AtomicBool,
+    task: AtomicWaker,
 }
 
 impl<S> InTurns<S> {
     pub fn new(stream: S) -> Self {
-        Self { stream, read: 0, written: 0 }
+        Self { stream, reading: Turn::default(), writing: Turn::default() }
     }
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for InTurns<S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        ready!(await_turn(&mut self.read, READ_TURN, cx));
+        ready!(self.reading.poll_ready(READ_TURN, cx));
         let before = buffer.filled().len();
         let polled = Pin::new(&mut self.stream).poll_read(cx, buffer);
         if polled.is_ready() {
+            self.reading.moved += buffer.filled().len() - before;
             // Small replies on one connection must not add up to a turn.
-            (self.read, self.written) = (self.read + buffer.filled().len() - before, 0);
+            self.writing.moved = 0;
         } else {
-            self.read = 0;
+            self.reading.moved = 0;
         }
         polled
     }
@@ -42,9 +60,9 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for InTurns<S> {
     }
 
     fn poll_write_vectored(self: Pin<&mut Self>, cx: &mut Context<'_>, pieces: &[IoSlice]) -> Poll<io::Result<usize>> {
-        let Self { stream, written, .. } = self.get_mut();
-        ready!(await_turn(written, WRITE_TURN, cx));
-        let (stream, left) = (Pin::new(stream), WRITE_TURN - *written);
+        let Self { stream, writing, .. } = self.get_mut();
+        ready!(writing.poll_ready(WRITE_TURN, cx));
+        let (stream, left) = (Pin::new(stream), WRITE_TURN - writing.moved);
         let polled = match pieces {
             _ if pieces.iter().map(|piece| piece.len()).sum::<usize>() > left => {
                 stream.poll_write_vectored(cx, &first_bytes(pieces, left))
@@ -53,7 +71,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for InTurns<S> {
             [only] => stream.poll_write(cx, only),
             _ => stream.poll_write_vectored(cx, pieces),
         };
-        *written = if let Poll::Ready(Ok(bytes)) = polled { *written + bytes } else { 0 };
+        writing.moved = if let Poll::Ready(Ok(bytes)) = polled { writing.moved + bytes } else { 0 };
         polled
     }
 
@@ -70,13 +88,30 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for InTurns<S> {
     }
 }
 
-fn await_turn(moved: &mut usize, turn: usize, cx: &mut Context<'_>) -> Poll<()> {
-    if *moved < turn {
-        return Poll::Ready(());
+impl Turn {
+    fn poll_ready(&mut self, length: usize, cx: &Context<'_>) -> Poll<()> {
+        if self.moved >= length {
+            let pause = self.pause.insert(Arc::default()).clone();
+            // Unlike a plain wake-up, this lets the runtime look for new requests first.
+            let _wakes_the_pause = pin!(tokio::task::yield_now()).poll(&mut Context::from_waker(&pause.into()));
+            self.moved = 0;
+        }
+        if let Some(pause) = &self.pause {
+            pause.task.register(cx.waker());
+            if !pause.is_over.load(Acquire) {
+                return Poll::Pending;
+            }
+            self.pause = None;
+        }
+        Poll::Ready(())
     }
-    *moved = 0;
-    // Unlike a plain wake-up, this lets the runtime look for new requests first.
-    pin!(tokio::task::yield_now()).poll(cx)
+}
+
+impl Wake for Pause {
+    fn wake(self: Arc<Self>) {
+        self.is_over.store(true, Release);
+        self.task.wake();
+    }
 }
 
 fn first_bytes<'a>(pieces: &'a [IoSlice<'_>], mut left: usize) -> SmallVec<[IoSlice<'a>; 4]> {
@@ -106,37 +141,42 @@ mod tests {
         (0..length).map(|_| dice.u8(..)).collect()
     }
 
-    #[test]
-    fn a_large_write_goes_out_whole_but_in_turns() {
+    #[tokio::test]
+    async fn a_large_write_goes_out_whole_but_in_turns() {
         let body = noise(3 * WRITE_TURN + 7);
         for cut in [0, 1, WRITE_TURN - 1, WRITE_TURN, WRITE_TURN + 1, body.len()] {
             let mut socket = InTurns::new(Vec::new());
             let (mut unsent, mut sent_by_turn) = (Buf::chain(&body[..cut], &body[cut..]), Vec::new());
-            while socket.write_all_buf(&mut unsent).now_or_never().is_none() {
+            while (0..2).all(|_| socket.write_all_buf(&mut unsent).now_or_never().is_none()) {
                 sent_by_turn.push(socket.stream.len());
+                socket.write_buf(&mut unsent).await.unwrap();
             }
             assert_eq!(sent_by_turn, [1, 2, 3].map(|turns| turns * WRITE_TURN));
             assert!(socket.stream == body);
         }
     }
 
-    #[test]
-    fn a_large_read_comes_in_whole_but_in_turns() {
+    #[tokio::test]
+    async fn a_large_read_comes_in_whole_but_in_turns() {
         let body = noise(3 * READ_TURN + 7);
         let (mut socket, mut piece) = (InTurns::new(&body[..]), [0; 1024]);
         let (mut got, mut read_by_turn) = (Vec::new(), Vec::new());
         while got.len() < body.len() {
-            match socket.read(&mut piece).now_or_never() {
-                Some(length) => got.extend_from_slice(&piece[..length.unwrap()]),
-                None => read_by_turn.push(got.len()),
-            }
+            let length = match (0..2).find_map(|_| socket.read(&mut piece).now_or_never()) {
+                Some(length) => length,
+                None => {
+                    read_by_turn.push(got.len());
+                    socket.read(&mut piece).await
+                }
+            };
+            got.extend_from_slice(&piece[..length.unwrap()]);
         }
         assert_eq!(read_by_turn, [1, 2, 3].map(|turns| turns * READ_TURN));
         assert!(got == body);
     }
 
-    #[test]
-    fn small_exchanges_never_wait_for_a_turn() {
+    #[tokio::test]
+    async fn small_exchanges_never_wait_for_a_turn() {
         let (ours, mut theirs) = duplex(4096);
         let (mut socket, mut message) = (InTurns::new(ours), [0; 4096]);
         for _ in 0..2 * WRITE_TURN / message.len() {
@@ -147,7 +187,7 @@ mod tests {
                 socket.write_all(&message).await?;
                 theirs.read_exact(&mut message).await
             };
-            assert!(matches!(exchange.now_or_never(), Some(Ok(4096))));
+            assert!(matches!(tokio::task::coop::unconstrained(exchange).now_or_never(), Some(Ok(4096))));
         }
     }
 }
