@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use criterion::{Criterion, criterion_group, criterion_main};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
@@ -113,12 +113,11 @@ fn memory(criterion: &mut Criterion) {
 fn entry(criterion: &mut Criterion) {
     let (about, key, reply) = (about(), Key::of(b"key"), headers(REPLY));
     for kibibytes in [1, 64] {
-        let body = vec![b'x'; kibibytes << 10];
-        let encoded = about.encode(&body, key, 0).expect("the entry has a position");
+        let body = Bytes::from(vec![b'x'; kibibytes << 10]);
+        let encode = || about.encode(black_box(&body), key, 0).map(|mut parts| parts.copy_to_bytes(parts.remaining()));
+        let encoded = encode().expect("the entry has a position");
         assert!(Stored::decode(&encoded, key, 0).is_some());
-        criterion.bench_function(&format!("entry/encode {kibibytes} KiB"), |bench| {
-            bench.iter(|| about.encode(black_box(&body), key, 0))
-        });
+        criterion.bench_function(&format!("entry/encode {kibibytes} KiB"), |bench| bench.iter(encode));
         criterion.bench_function(&format!("entry/decode {kibibytes} KiB"), |bench| {
             bench.iter(|| Stored::decode(black_box(&encoded), key, 0))
         });

@@ -121,7 +121,12 @@ impl Lease<'_> {
 
     pub async fn release(self, outcome: Result<Deposit, Ending>) {
         if self.held || !matches!(outcome, Err(Ending::Failed | Ending::Unstored)) {
-            let _lapses_by_itself = self.entries.release(&self.shelf, self.key, &self.token, outcome).await;
+            // A large entry takes many round trips.
+            tokio::select! {
+                biased;
+                _lapses_by_itself = self.entries.release(&self.shelf, self.key, &self.token, outcome) => {}
+                never = self.keep_alive() => match never {},
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What is stored under a key in Redis, byte for byte. `docs/redis.md` describes the format.
 
+use bytes::buf::Chain;
 use bytes::{Buf, BufMut, Bytes};
 use http::{HeaderName, StatusCode};
 
@@ -7,10 +8,14 @@ use super::{About, Head};
 use crate::clock::{FOREVER, Millis};
 use crate::key::Key;
 use crate::ledger::Position;
+use crate::redis::pieces::PIECE;
 use crate::rules::{Encoding, Freshness};
 
 /// The first bytes of a value tell it from any other under the same key.
 pub const MARK_LENGTH: usize = 10;
+
+/// What comes before the body, the body, which is not copied, and the checksum.
+pub type Encoded = Chain<Chain<Bytes, Bytes>, Bytes>;
 
 #[derive(Debug, PartialEq)]
 pub enum Stored {
@@ -30,10 +35,10 @@ impl About {
     }
 
     /// `offset` is Redis's clock less this node's. An entry without a position has no place in Redis.
-    pub fn encode(&self, body: &[u8], key: Key, offset: Millis) -> Option<Bytes> {
+    pub fn encode(&self, body: &Bytes, key: Key, offset: Millis) -> Option<Encoded> {
         let position = self.position?;
         let Freshness { age, fresh_for, while_revalidate, if_error, negative } = self.freshness;
-        let mut bytes = Vec::with_capacity(128 + self.head.bytes().len() + self.tags.len() + body.len());
+        let mut bytes = Vec::with_capacity(128 + self.head.bytes().len() + self.tags.len());
         bytes.put_slice(&self.mark());
         bytes.put_slice(&key.0);
         bytes.put_u64(position.epoch);
@@ -48,21 +53,21 @@ impl About {
             bytes.put_u32(field.len() as u32);
             bytes.put_slice(field);
         }
-        bytes.put_slice(body);
-        Some(seal(bytes))
+        Some(seal(bytes, body.clone()))
     }
 }
 
 impl Variants {
     pub fn encode(&self, key: Key) -> Bytes {
         let names = self.names.iter().map(HeaderName::as_str).collect::<Vec<_>>().join(",");
-        seal([&mark(VARIANTS, 0)[..], &key.0, names.as_bytes()].concat())
+        let mut sealed = seal([&mark(VARIANTS, 0)[..], &key.0].concat(), names.into());
+        sealed.copy_to_bytes(sealed.remaining())
     }
 }
 
 impl Stored {
     /// `None` for anything damaged, of another version, or made for another key.
-    pub fn decode(value: &[u8], key: Key, offset: Millis) -> Option<Self> {
+    pub fn decode(value: &Bytes, key: Key, offset: Millis) -> Option<Self> {
         let (mut rest, checksum) = value.split_last_chunk()?;
         if rest.first() != Some(&VERSION) || crc32fast::hash(rest) != u32::from_be_bytes(*checksum) {
             return None;
@@ -70,7 +75,12 @@ impl Stored {
         let (_version, kind, id) = (rest.try_get_u8().ok()?, rest.try_get_u8().ok()?, rest.try_get_u64().ok()?);
         rest = rest.strip_prefix(&key.0)?;
         match kind {
-            ENTRY => decode_entry(id, rest, offset),
+            ENTRY => {
+                let about = decode_about(id, &mut rest, offset)?;
+                // A smaller value is a slice of its connection's read buffer, all of which it would keep alive.
+                let body = if rest.len() >= PIECE { value.slice_ref(rest) } else { Bytes::copy_from_slice(rest) };
+                Some(Self::Entry(about, body))
+            }
             VARIANTS => {
                 let names = rest.split(|&byte| byte == b',').map(|name| HeaderName::from_bytes(name).ok());
                 Some(Self::Variants(Variants { names: names.collect::<Option<_>>()? }))
@@ -80,7 +90,7 @@ impl Stored {
     }
 }
 
-fn decode_entry(id: u64, mut rest: &[u8], offset: Millis) -> Option<Stored> {
+fn decode_about(id: u64, rest: &mut &[u8], offset: Millis) -> Option<About> {
     let position = Position { epoch: rest.try_get_u64().ok()?, number: rest.try_get_u64().ok()? };
     let mut time = || rest.try_get_i64().ok().filter(|time| (-4 * FOREVER..4 * FOREVER).contains(time));
     let (received, age, fresh_for) = (time()? - offset, time()?, time()?);
@@ -90,8 +100,7 @@ fn decode_entry(id: u64, mut rest: &[u8], offset: Millis) -> Option<Stored> {
     let encoding = *ENCODINGS.get(usize::from(rest.try_get_u8().ok()?))?;
     let mut field = || rest.try_get_u32().ok().and_then(|length| rest.split_off(..length as usize));
     let (head, tags) = (Head::read(field()?)?, str::from_utf8(field()?).ok()?.into());
-    let about = About { id, status, head, tags, encoding, received, freshness, took, position: Some(position) };
-    Some(Stored::Entry(about, Bytes::copy_from_slice(rest)))
+    Some(About { id, status, head, tags, encoding, received, freshness, took, position: Some(position) })
 }
 
 fn mark(kind: u8, id: u64) -> [u8; MARK_LENGTH] {
@@ -100,9 +109,11 @@ fn mark(kind: u8, id: u64) -> [u8; MARK_LENGTH] {
     mark
 }
 
-fn seal(mut bytes: Vec<u8>) -> Bytes {
-    bytes.put_u32(crc32fast::hash(&bytes));
-    bytes.into()
+fn seal(start: Vec<u8>, body: Bytes) -> Encoded {
+    let mut checksum = crc32fast::Hasher::new();
+    checksum.update(&start);
+    checksum.update(&body);
+    Bytes::from(start).chain(body).chain(Bytes::copy_from_slice(&checksum.finalize().to_be_bytes()))
 }
 
 const VERSION: u8 = 1;
@@ -136,13 +147,17 @@ mod tests {
         }
     }
 
+    fn whole(mut encoded: Encoded) -> Bytes {
+        encoded.copy_to_bytes(encoded.remaining())
+    }
+
     fn hex(bytes: &[u8]) -> String {
         bytes.iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
     #[test]
     fn version_1_keeps_its_form() {
-        let entry = about(&[("etag".into(), b"\"x\"".into())]).encode(b"hi", KEY, 256).unwrap();
+        let entry = whole(about(&[("etag".into(), b"\"x\"".into())]).encode(&"hi".into(), KEY, 256).unwrap());
         assert_eq!(
             hex(&entry),
             concat!(
@@ -161,9 +176,9 @@ mod tests {
 
     #[test]
     fn another_version_or_key_is_a_miss() {
-        let value = about(&[]).encode(b"", KEY, 0).unwrap();
+        let value = whole(about(&[]).encode(&Bytes::new(), KEY, 0).unwrap());
         assert_eq!(Stored::decode(&value, Digest([8; 16]), 0), None);
-        assert_eq!(Stored::decode(&seal([&[2], &value[1..value.len() - 4]].concat()), KEY, 0), None);
+        assert_eq!(Stored::decode(&whole(seal(vec![2], value.slice(1..value.len() - 4))), KEY, 0), None);
     }
 
     proptest! {
@@ -177,12 +192,13 @@ mod tests {
             place: prop::sample::Index,
             flip in 1..=255u8,
         ) {
-            let mut value = about(&lines).encode(&body, KEY, offset).unwrap().to_vec();
+            let value = whole(about(&lines).encode(&body.clone().into(), KEY, offset).unwrap());
             prop_assert_eq!(Stored::decode(&value, KEY, offset), Some(Stored::Entry(about(&lines), body.into())));
             let place = place.index(value.len());
-            prop_assert_eq!(Stored::decode(&value[..place], KEY, offset), None);
-            value[place] ^= flip;
-            prop_assert_eq!(Stored::decode(&value, KEY, offset), None);
+            prop_assert_eq!(Stored::decode(&value.slice(..place), KEY, offset), None);
+            let mut damaged = value.to_vec();
+            damaged[place] ^= flip;
+            prop_assert_eq!(Stored::decode(&damaged.into(), KEY, offset), None);
         }
     }
 }

@@ -12,7 +12,7 @@ use foldhash::quality::FixedState;
 use http::StatusCode;
 use http::header::{ETAG, LAST_MODIFIED};
 
-pub use self::encoding::{MARK_LENGTH, Stored, Variants};
+pub use self::encoding::{Encoded, MARK_LENGTH, Stored, Variants};
 pub use self::head::Head;
 pub use self::pace::Pace;
 use crate::clock::Millis;

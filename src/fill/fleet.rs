@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::{Fill, Landing, MARKER_LIFE, Purpose, Source};
 use crate::entry::{Entry, MARK_LENGTH, Stored, Usability};
 use crate::lease::{Claim, Lease, Leases};
@@ -21,7 +23,7 @@ impl Fill {
             outcome = Box::pin(self.fetch(true)) => outcome,
             never = lease.keep_alive() => match never {},
         };
-        // The fill lives on meanwhile, so that the body's copy on its way to Redis stays charged to the budget.
+        // The fill lives on meanwhile, so that the body on its way to Redis stays charged to the budget.
         self.pilot.close();
         lease.release(outcome).await;
     }
@@ -56,7 +58,7 @@ impl Fill {
     }
 
     /// Lands a value from Redis if it is good enough. One that is merely old may still be held.
-    fn adopt(&mut self, value: &[u8], start: Stamp) -> bool {
+    fn adopt(&mut self, value: &Bytes, start: Stamp) -> bool {
         let (cache, url) = (&self.cache, &self.order.want.url);
         let (about, body) = match Stored::decode(value, self.key, cache.invalidator.offset()) {
             Some(Stored::Entry(about, body)) => (about, body),

@@ -290,7 +290,7 @@ impl Drop for Reader {
 }
 
 const ALWAYS_KEPT: usize = 256 << 10;
-const TURN: usize = 128 << 10;
+const TURN: usize = 64 << 10;
 const WINDOW: usize = 64 << 10;
 /// A known length is charged one part in this many more, for its chunks' overhead.
 const SPARE: u64 = 64;

@@ -11,6 +11,7 @@ use crate::entry::{Entry, Stored, Usability};
 use crate::fill::Client;
 use crate::key::{Caller, Key, Survey, Url};
 use crate::memory::Slot;
+use crate::redis::pieces::Server;
 use crate::rules::{Reason, bypass};
 use crate::telemetry::Tier;
 
@@ -87,7 +88,9 @@ impl Setup {
         let cache = self.cache();
         let entries = cache.leases.as_ref()?.entries(0);
         let shelf = entries.shelf(url);
-        let read = async |key| Stored::decode(&entries.get(&shelf, key).await.ok()??, key, cache.invalidator.offset());
+        let read = async |key| {
+            Stored::decode(&entries.get(Server::Master, &shelf, key).await.ok()??, key, cache.invalidator.offset())
+        };
         let (key, stored) = match read(primary).await? {
             Stored::Variants(variants) => {
                 let key = caller.variant(primary, &variants.names);

@@ -12,11 +12,11 @@ use tokio::sync::oneshot;
 
 use super::connection::{Connection, RedisError};
 
-/// The script gets `setting`, then the keys and arguments of each call in turn. It returns a reply for each.
+/// The script gets `settings`, then the keys and arguments of each call in turn. It returns a reply for each.
 pub struct Batcher {
     connection: Connection,
     script: Script,
-    setting: Value,
+    settings: Vec<Value>,
     /// The last one still takes calls.
     unsent: Mutex<VecDeque<Batch>>,
 }
@@ -31,8 +31,8 @@ struct Batch {
 type Reply = Result<Value, RedisError>;
 
 impl Batcher {
-    pub fn new(connection: Connection, source: &str, setting: Value) -> Arc<Self> {
-        Arc::new(Self { connection, script: Script::from_lua(source), setting, unsent: Mutex::default() })
+    pub fn new(connection: Connection, source: &str, settings: Vec<Value>) -> Arc<Self> {
+        Arc::new(Self { connection, script: Script::from_lua(source), settings, unsent: Mutex::default() })
     }
 
     /// It waits for nothing but the tasks that are ready to run.
@@ -57,7 +57,7 @@ impl Batcher {
         let mut batch =
             unsent.pop_back_if(|last| !last.is_full() && !self.connection.is_cluster()).unwrap_or_else(|| {
                 tokio::spawn(self.clone().send_one());
-                Batch { keys: Vec::new(), args: vec![self.setting.clone()], bytes: 0, callers: Vec::new() }
+                Batch { keys: Vec::new(), args: self.settings.clone(), bytes: 0, callers: Vec::new() }
             });
         batch.keys.extend(keys);
         batch.args.extend(args.into_iter().inspect(|arg| batch.bytes += arg.as_bytes().map_or(0, <[u8]>::len)));

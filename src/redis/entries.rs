@@ -4,14 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use fred::interfaces::KeysInterface;
-use fred::types::Value;
 use fred::types::scripts::Script;
+use fred::types::{Key as RedisKey, Value};
 
 use super::batch::Batcher;
 use super::connection::{Connection, RedisError};
+use super::pieces::{self, PIECE, Server};
 use crate::clock::Millis;
+use crate::entry::Encoded;
 use crate::key::{Digest, Key, Url};
 use crate::ledger::{decoded, site};
 
@@ -48,7 +50,7 @@ pub enum Ending {
 /// What a fill leaves in Redis.
 pub struct Deposit {
     pub key: Key,
-    pub value: Bytes,
+    pub value: Encoded,
     pub life: Millis,
     pub site: u128,
     /// The primary key and what stands under it, where `key` is a variant's.
@@ -57,11 +59,11 @@ pub struct Deposit {
 
 impl Entries {
     pub fn new(connection: Connection, namespace: &str) -> Self {
-        let batcher = |source, setting| Batcher::new(connection.clone(), source, setting);
+        let batcher = |source, settings| Batcher::new(connection.clone(), source, settings);
         Self {
             namespace: namespace.into(),
-            claims: batcher(include_str!("lua/claim.lua"), LEASE_LIFE.into()),
-            releases: batcher(include_str!("lua/release.lua"), Self::wake_channel(namespace).into()),
+            claims: batcher(include_str!("lua/claim.lua"), vec![LEASE_LIFE.into(), (PIECE as i64 - 1).into()]),
+            releases: batcher(include_str!("lua/release.lua"), vec![Self::wake_channel(namespace).into()]),
             renew: Script::from_lua(include_str!("lua/renew.lua")),
             finds_in_a_row: 0.into(),
             connection,
@@ -79,7 +81,8 @@ impl Entries {
 
     pub async fn claim(&self, shelf: &Shelf, key: Key, rejected: &[u8], token: &Bytes) -> Result<Claimed, RedisError> {
         let args = [Bytes::copy_from_slice(rejected).into(), token.clone().into()];
-        let claimed = match self.claims.call([shelf.entry(key), shelf.lease(key)], args).await {
+        let entry = shelf.entry(key);
+        let claimed = match self.claims.call([entry.clone(), shelf.lease(key)], args).await {
             Ok(Value::Integer(1)) => Claimed::Won,
             Ok(Value::Integer(_)) => Claimed::Busy,
             Ok(Value::Array(holder)) => {
@@ -87,10 +90,13 @@ impl Entries {
                     |ending: &Ending| holder.first().and_then(Value::as_bytes) == Some(ending.word().as_bytes());
                 Claimed::Ended(ENDINGS.into_iter().find(is_named).unwrap_or(Ending::Unstored))
             }
-            Ok(value) => Claimed::Value(value.into_bytes().unwrap_or_default()),
+            Ok(first) => {
+                let first = first.into_bytes().unwrap_or_default();
+                Claimed::Value(pieces::complete(&self.connection, Server::Master, &entry, first).await?)
+            }
             // While its slot moves, a cluster runs no script that names both a present key and an absent one.
             Err(error) if error.starts_with("TRYAGAIN") => {
-                let value = Box::pin(self.get(shelf, key)).await?;
+                let value = Box::pin(self.get(Server::Master, shelf, key)).await?;
                 Claimed::Value(value.filter(|value| rejected.is_empty() || !value.starts_with(rejected)).ok_or(error)?)
             }
             Err(error) => return Err(error),
@@ -112,50 +118,59 @@ impl Entries {
         token: &Bytes,
         outcome: Result<Deposit, Ending>,
     ) -> Result<(), RedisError> {
+        let drafted = match outcome {
+            Ok(mut deposit) => self.draft(shelf, token, &mut deposit.value).await.map(|draft| (deposit, draft)),
+            Err(ending) => Err(ending),
+        };
         let (lease, token) = (shelf.lease(leased), Value::from(token.clone()));
-        let released = match outcome {
-            Ok(Deposit { key, value, life, site, variants }) => {
+        let released = match drafted {
+            Ok((Deposit { key, mut value, life, site, variants }, draft)) => {
                 let (primary, variants) = variants.unzip();
                 let keys =
                     [lease, shelf.entry(key), shelf.index()].into_iter().chain(primary.map(|key| shelf.entry(key)));
                 let varies = variants.into_iter().flat_map(|variants| ["varies".into(), variants.into()]);
                 let member = Bytes::from([&site_mark(site)[..], &key.hex()].concat());
-                self.releases
-                    .call(keys, [token].into_iter().chain(varies).chain([member.into(), value.into(), life.into()]))
-                    .await
+                let stored = [member.into(), value.copy_to_bytes(value.remaining()).into(), life.into()];
+                self.releases.call(keys.chain(draft), [token].into_iter().chain(varies).chain(stored)).await
             }
             Err(ending) => self.releases.call([lease, shelf.entry(leased)], [token, ending.word().into()]).await,
         };
         released.map(drop)
     }
 
-    pub async fn get(&self, shelf: &Shelf, key: Key) -> Result<Option<Bytes>, RedisError> {
-        self.read(&shelf.entry(key)).await
+    /// Takes a large value out of its deposit, and puts it in Redis under the key that this returns.
+    async fn draft(&self, shelf: &Shelf, token: &[u8], value: &mut Encoded) -> Result<Option<RedisKey>, Ending> {
+        if value.remaining() <= PIECE {
+            return Ok(None);
+        }
+        let draft = shelf.name(b"d:", token);
+        Box::pin(pieces::upload(&self.connection, &draft, value)).await.map_err(|_| Ending::Unstored)?;
+        Ok(Some(draft))
     }
 
-    async fn read(&self, key: &fred::types::Key) -> Result<Option<Bytes>, RedisError> {
-        self.connection
-            .run_on(key.as_bytes(), self.connection.timeout(), |redis| async move { redis.get(key).await })
-            .await
+    pub async fn get(&self, from: Server, shelf: &Shelf, key: Key) -> Result<Option<Bytes>, RedisError> {
+        let value = pieces::download(&self.connection, from, &shelf.entry(key)).await?;
+        Ok(Some(value).filter(|value| !value.is_empty()))
     }
 
-    /// Asks a replica if it may. Or else, while nearly every key is in Redis, as after a restart, a plain `GET`
+    /// Asks a replica if it may. Or else, while nearly every key is in Redis, as after a restart, a plain read
     /// costs it a fraction of the script.
     pub async fn peek(&self, shelf: &Shelf, key: Key) -> Option<Bytes> {
-        if self.connection.reads_replicas() {
-            Box::pin(self.connection.get_from_replica(shelf.entry(key))).await
+        let from = if self.connection.reads_replicas() {
+            Server::Replica
         } else if self.finds_in_a_row.load(Relaxed) >= FINDS_BEFORE_PEEKING {
-            self.get(shelf, key).await.ok().flatten()
+            Server::Master
         } else {
-            None
-        }
+            return None;
+        };
+        self.get(from, shelf, key).await.ok()?
     }
 
     /// Deletes the variants of a URL that its index lists. It is the ledger that makes them invalid.
     pub async fn free(&self, url: &Url<'_>) -> Result<(), RedisError> {
         let (shelf, timeout) = (self.shelf(url), self.connection.timeout());
         let index = &shelf.index();
-        let listed = self.read(index).await?.unwrap_or_default();
+        let listed = pieces::download(&self.connection, Server::Master, index).await?;
         let members = listed.chunks(MEMBER_LENGTH);
         let wanted = site_mark(site(&url.host));
         let ours = members.clone().filter(|member| url.host.is_empty() || member.starts_with(&wanted));
@@ -172,19 +187,19 @@ impl Entries {
 }
 
 impl Shelf {
-    fn entry(&self, key: Key) -> fred::types::Key {
+    fn entry(&self, key: Key) -> RedisKey {
         self.name(b"e:", &key.hex())
     }
 
-    fn lease(&self, key: Key) -> fred::types::Key {
+    fn lease(&self, key: Key) -> RedisKey {
         self.name(b"l:", &key.hex())
     }
 
-    fn index(&self) -> fred::types::Key {
+    fn index(&self) -> RedisKey {
         self.name(b"v", b"")
     }
 
-    fn name(&self, kind: &[u8], key: &[u8]) -> fred::types::Key {
+    fn name(&self, kind: &[u8], key: &[u8]) -> RedisKey {
         Bytes::from([&self.prefix, kind, key].concat()).into()
     }
 }

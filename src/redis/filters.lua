@@ -6,12 +6,6 @@ if step == 'peek' then
   return { redis.call('GETRANGE', KEYS[1], -8, -1), redis.call('STRLEN', KEYS[1]), redis.call('PTTL', KEYS[1]) }
 end
 
--- KEYS: a draft. ARGV: offset, bytes, life.
-if step == 'write' then
-  redis.call('SETRANGE', KEYS[1], ARGV[2], ARGV[3])
-  return redis.call('PEXPIRE', KEYS[1], ARGV[4])
-end
-
 -- KEYS: a draft, the bits. ARGV: life.
 if step == 'publish' then
   redis.call('RENAME', KEYS[1], KEYS[2])

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use fred::interfaces::KeysInterface;
 use fred::types::scripts::Script;
-use fred::types::{FromValue, Value};
+use fred::types::{FromValue, Key, Value};
 
 use super::connection::{Connection, RedisError};
 use super::once::Once;
+use super::pieces::{self, Server};
 use crate::clock;
 
 pub struct SharedFilter {
@@ -25,7 +25,6 @@ pub struct Snapshot {
     /// The last bytes of the bits: their checksum.
     pub build: [u8; 8],
     pub age: Duration,
-    size: usize,
 }
 
 impl SharedFilter {
@@ -44,27 +43,17 @@ impl SharedFilter {
     pub async fn peek(&self) -> Result<Option<Snapshot>, RedisError> {
         let (build, size, left): (Bytes, usize, i64) = self.step("peek", &[&self.bits], []).await?;
         let age = self.life.saturating_sub(clock::duration(left));
-        Ok(build[..].try_into().ok().filter(|_| size <= LARGEST).map(|build| Snapshot { build, age, size }))
+        Ok(build[..].try_into().ok().filter(|_| size <= LARGEST).map(|build| Snapshot { build, age }))
     }
 
-    /// In pieces, so that other commands need not wait. The bits may be replaced meanwhile: check their checksum.
-    pub async fn download(&self, snapshot: Snapshot) -> Result<Vec<u8>, RedisError> {
-        let mut bytes = Vec::with_capacity(snapshot.size);
-        for start in (0..snapshot.size).step_by(PIECE) {
-            let piece = self.connection.run_on(self.bits.as_bytes(), self.connection.timeout(), |client| async move {
-                client.getrange::<Bytes, _>(&self.bits, start, start + PIECE - 1).await
-            });
-            bytes.extend_from_slice(&piece.await?);
-        }
-        Ok(bytes)
+    /// The bits may be replaced meanwhile: check their checksum.
+    pub async fn download(&self) -> Result<Bytes, RedisError> {
+        pieces::download(&self.connection, Server::Master, &Key::from(&self.bits)).await
     }
 
     pub async fn upload(&self, bytes: Bytes) -> Result<(), RedisError> {
         let draft = format!("{}:{}", self.bits, uuid::Uuid::new_v4().simple());
-        for (index, piece) in bytes.chunks(PIECE).enumerate() {
-            let args = [((index * PIECE) as i64).into(), bytes.slice_ref(piece).into(), millis(DRAFT_LIFE)];
-            self.step::<()>("write", &[&draft], args).await?;
-        }
+        pieces::upload(&self.connection, &Key::from(&draft), bytes).await?;
         self.step("publish", &[&draft, &self.bits], [millis(self.life)]).await
     }
 
@@ -105,8 +94,6 @@ fn millis(span: Duration) -> Value {
 
 pub const PAGE: usize = 2000;
 const LEARNED_VERSION: u8 = 1;
-const PIECE: usize = 256 << 10;
 const LARGEST: usize = 256 << 20;
-const DRAFT_LIFE: Duration = Duration::from_secs(60);
 /// How long the bits outlast a source that keeps failing.
 const SPARE_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);

@@ -6,3 +6,4 @@ pub mod entries;
 pub mod filters;
 pub mod log;
 pub mod once;
+pub mod pieces;

@@ -136,7 +136,7 @@ impl Upkeep {
             return None;
         }
         if state.build.is_none_or(|ours| ours.checksum != theirs.checksum) {
-            let bits = Bits::decode(&shared.download(snapshot).await.ok()?, self.settings.false_positive_rate);
+            let bits = Bits::decode(&shared.download().await.ok()?, self.settings.false_positive_rate);
             state.unreadable = bits.is_none().then_some(theirs.checksum);
             let ids = bits.as_ref()?.ids();
             self.filter.install(bits?);

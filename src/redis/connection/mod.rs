@@ -16,7 +16,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use fred::clients::{Client, WithOptions};
 use fred::error::Error;
-use fred::interfaces::{KeysInterface, LuaInterface};
+use fred::interfaces::LuaInterface;
 use fred::types::scripts::Script;
 use fred::types::{FromValue, Key, Value};
 use tokio::sync::mpsc;
@@ -111,11 +111,14 @@ impl Connection {
         self.servers.wants_replicas
     }
 
-    /// What a replica holds under `key`, which may be behind its master. `None` at once unless `read_from_replicas`.
-    pub async fn get_from_replica(&self, key: Key) -> Option<Bytes> {
-        let link = self.servers.replica(key.as_bytes())?;
-        let read = link.send(self.timeout(), false, |client| async move { client.get::<Value, _>(key).await });
-        read.await.inspect_err(|error| self.servers.note(error)).ok()?.into_bytes()
+    /// Runs a read on a replica that holds `key`, and may be behind its master. Fails at once unless `read_from_replicas`.
+    pub async fn run_on_replica<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        key: &[u8],
+        command: impl FnOnce(WithOptions<Client>) -> F,
+    ) -> Result<T, RedisError> {
+        let link = self.servers.replica(key).ok_or(RedisError::Down)?;
+        link.send(self.timeout(), false, command).await.inspect_err(|error| self.servers.note(error))
     }
 
     async fn follow<T, F: Future<Output = Result<T, Error>>>(

@@ -1,9 +1,10 @@
--- For each caller: an entry other than the one that it has rejected, or else the lease.
-local life = ARGV[1]
+-- For each caller: the first piece of an entry other than the one that it has rejected, or else the lease.
+local life, piece_end = ARGV[1], ARGV[2]
 local WON, BUSY = 1, 2
 
-local function claim(value, lease, rejected, token)
-  if value and value ~= '' and string.sub(value, 1, 10) ~= rejected then
+local function claim(entry, lease, rejected, token)
+  local value = redis.pcall('GETRANGE', entry, '0', piece_end)
+  if type(value) == 'string' and value ~= '' and string.sub(value, 1, 10) ~= rejected then
     return value
   end
 
@@ -31,12 +32,8 @@ local function claim(value, lease, rejected, token)
   return WON
 end
 
-local entries = {}
+local replies = {}
 for call = 1, #KEYS / 2 do
-  entries[call] = KEYS[call * 2 - 1]
-end
-local replies = redis.call('MGET', unpack(entries))
-for call = 1, #entries do
-  replies[call] = claim(replies[call], KEYS[call * 2], ARGV[call * 2], ARGV[call * 2 + 1])
+  replies[call] = claim(KEYS[call * 2 - 1], KEYS[call * 2], ARGV[call * 2 + 1], ARGV[call * 2 + 2])
 end
 return replies

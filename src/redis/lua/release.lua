@@ -21,7 +21,14 @@ local function list(index, member, life)
   set_for_at_least(index, members, life)
 end
 
--- A call is one of these:
+local function store(entry, value, draft, life)
+  if draft then
+    return not redis.pcall('RENAME', draft, entry).err and redis.call('PEXPIRE', entry, life)
+  end
+  return not redis.pcall('SET', entry, value, 'PX', life).err
+end
+
+-- A call is one of these. Where the value is empty, one more key follows: the draft that holds it.
 --   keys                          arguments
 --   lease, entry                  token, ending
 --   lease, entry, index           token, member, value, life
@@ -39,7 +46,9 @@ while KEYS[key] do
     end
     local member, value, life = unpack(ARGV, arg + 1, arg + 3)
     key, arg = key + 3, arg + 4
-    if redis.pcall('SET', entry, value, 'PX', life).err then
+    local draft = value == '' and KEYS[key]
+    key = key + (draft and 1 or 0)
+    if not store(entry, value, draft, life) then
       ending = '!unstored'
     else
       list(index, member, life)

@@ -1,6 +1,6 @@
 //! Claims and releases that a worker makes together share one script, and none gets another's answer.
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use futures_util::future::join_all;
 use seawall::key::{Key, Url};
 use seawall::redis::entries::{Claimed, Deposit, Ending, Entries, Shelf};
@@ -32,7 +32,13 @@ impl Caller {
 
     async fn release(&self, number: u8, outcome: Result<String, Ending>) {
         let key = Key::of(&[number]);
-        let deposit = |value| Deposit { key, value: Bytes::from(value), life: 60_000, site: 0, variants: None };
+        let deposit = |value| Deposit {
+            key,
+            value: Bytes::from(value).chain(Bytes::new()).chain(Bytes::new()),
+            life: 60_000,
+            site: 0,
+            variants: None,
+        };
         self.entries.release(&self.shelf, key, &"ours".into(), outcome.map(deposit)).await.unwrap();
     }
 

@@ -9,6 +9,7 @@ use fred::types::scripts::Script;
 use futures_util::future::{FutureExt, join_all};
 use seawall::config::{RedisSettings, Secret};
 use seawall::redis::connection::{Connection, RedisError, subscribe};
+use seawall::redis::pieces::{self, Server};
 use seawall::telemetry::Metrics;
 
 use crate::support::*;
@@ -209,7 +210,7 @@ async fn a_cluster_replica_serves_reads_and_then_takes_over() {
     let connection = up(RedisSettings { read_from_replicas: true, ..settings(cluster.url()) }).await;
     let mut messages = subscribe(&settings(cluster.url()), metrics(), vec!["news".into()]).unwrap();
     count(&connection, "k").await.unwrap();
-    eventually("a replica has it", async || connection.get_from_replica("k".into()).await.is_some()).await;
+    eventually("a replica has it", async || is_on_a_replica(&connection, "k").await).await;
     cluster.servers[master].kill();
     eventually("the replica is master", async || count(&connection, "k").await.is_ok()).await;
     assert_eq!(cluster.servers[replica].run::<i64>("GET k").await, 2);
@@ -226,10 +227,14 @@ async fn replicas_are_read_only_when_asked_for() {
     redis.servers[0].command("SET k v").await;
     for url in [redis.url(), redis.servers[0].url()] {
         let connection = up(RedisSettings { read_from_replicas: true, ..settings(url.clone()) }).await;
-        eventually("a replica has it", async || connection.get_from_replica("k".into()).await.is_some()).await;
-        assert_eq!(up(settings(url)).await.get_from_replica("k".into()).await, None);
+        eventually("a replica has it", async || is_on_a_replica(&connection, "k").await).await;
+        assert!(!is_on_a_replica(&up(settings(url)).await, "k").await);
     }
-    assert_eq!(redis.servers[0].info("cmdstat_get").await, "");
+    assert_eq!(redis.servers[0].info("cmdstat_getrange").await, "");
+}
+
+pub async fn is_on_a_replica(connection: &Connection, key: &str) -> bool {
+    pieces::download(connection, Server::Replica, &key.into()).await.is_ok_and(|value| !value.is_empty())
 }
 
 /// With a time-out that a busy machine does not reach.

@@ -6,7 +6,7 @@ use seawall::config::RedisSettings;
 use seawall::redis::connection::Connection;
 
 use super::common::*;
-use super::connection::{count, get, settings, up};
+use super::connection::{count, get, is_on_a_replica, settings, up};
 use crate::support::*;
 
 #[tokio::test]
@@ -63,7 +63,7 @@ async fn a_demoted_master_is_read_once_it_is_named_as_a_replica() {
     let connection = up(RedisSettings { read_from_replicas: true, ..settings(url) }).await;
     old.command(&format!("REPLICAOF 127.0.0.1 {}", new.port)).await;
     eventually("a write lands", async || count(&connection, "n").await.is_ok()).await;
-    eventually("a replica has it", async || connection.get_from_replica("n".into()).await.is_some()).await;
+    eventually("a replica has it", async || is_on_a_replica(&connection, "n").await).await;
 }
 
 async fn assert_logged_once(node: &Node, redis: &Redis, code: &str, cause: &str, cure: &str) {

@@ -10,6 +10,7 @@ mod layouts;
 mod leases;
 mod log;
 mod outages;
+mod pieces;
 mod secure;
 #[cfg(target_os = "linux")]
 mod soak;

@@ -1,5 +1,6 @@
 //! A value from Redis: whatever decodes can be served, survives encoding, and belongs to one key alone.
 
+use bytes::{Buf, Bytes};
 use seawall::entry::{About, Head, Stored, Variants};
 use seawall::key::{Digest, Key};
 use seawall::ledger::Position;
@@ -8,7 +9,7 @@ use seawall::rules::{Encoding, Freshness};
 use crate::input::headers;
 
 pub fn check(input: &[u8]) {
-    let sealed = [input, &crc32fast::hash(input).to_be_bytes()].concat();
+    let sealed = Bytes::from([input, &crc32fast::hash(input).to_be_bytes()].concat());
     let Some(stored) = Stored::decode(&sealed, KEY, OFFSET) else { return };
     assert_eq!(Stored::decode(&sealed, Digest([8; 16]), OFFSET), None);
     let again = match &stored {
@@ -17,7 +18,7 @@ pub fn check(input: &[u8]) {
             assert_eq!(Head::pack(&about.head.unpack(0), |_| true).unpack(0), about.head.unpack(0));
             // Overflow checks are on, so these must not wrap.
             std::hint::black_box((about.age(0), about.usable_until(), about.came_expired()));
-            about.encode(body, KEY, OFFSET).unwrap()
+            encode(about, body)
         }
     };
     assert_eq!(again.len(), sealed.len());
@@ -37,8 +38,13 @@ pub fn seeds() -> Vec<Vec<u8>> {
         position: Some(Position { epoch: 8, number: 9 }),
     };
     let variants = Variants { names: vec![http::header::REFERER, http::header::USER_AGENT] };
-    let values = [about.encode(b"body", KEY, OFFSET).unwrap(), variants.encode(KEY)];
+    let values = [encode(&about, &"body".into()), variants.encode(KEY)];
     values.iter().map(|value| value[..value.len() - 4].to_vec()).collect()
+}
+
+fn encode(about: &About, body: &Bytes) -> Bytes {
+    let mut parts = about.encode(body, KEY, OFFSET).unwrap();
+    parts.copy_to_bytes(parts.remaining())
 }
 
 const KEY: Key = Digest([7; 16]);
