@@ -8,6 +8,7 @@ use bytes::{Buf, Bytes};
 use fred::interfaces::KeysInterface;
 use fred::types::scripts::Script;
 use fred::types::{Key as RedisKey, Value};
+use tokio::time::timeout;
 
 use super::batch::Batcher;
 use super::connection::{Connection, RedisError};
@@ -91,8 +92,7 @@ impl Entries {
                 Claimed::Ended(ENDINGS.into_iter().find(is_named).unwrap_or(Ending::Unstored))
             }
             Ok(first) => {
-                let first = first.into_bytes().unwrap_or_default();
-                Claimed::Value(pieces::complete(&self.connection, Server::Master, &entry, first).await?)
+                Claimed::Value(self.complete(Server::Master, &entry, first.into_bytes().unwrap_or_default()).await?)
             }
             // While its slot moves, a cluster runs no script that names both a present key and an absent one.
             Err(error) if error.starts_with("TRYAGAIN") => {
@@ -149,8 +149,20 @@ impl Entries {
     }
 
     pub async fn get(&self, from: Server, shelf: &Shelf, key: Key) -> Result<Option<Bytes>, RedisError> {
-        let value = pieces::download(&self.connection, from, &shelf.entry(key)).await?;
-        Ok(Some(value).filter(|value| !value.is_empty()))
+        let entry = shelf.entry(key);
+        let first = pieces::read(&self.connection, from, &entry, 0).await?;
+        Ok(Some(self.complete(from, &entry, first).await?).filter(|value| !value.is_empty()))
+    }
+
+    /// The value that begins with this piece.
+    async fn complete(&self, from: Server, entry: &RedisKey, first: Bytes) -> Result<Bytes, RedisError> {
+        if first.len() < PIECE {
+            return Ok(first);
+        }
+        let whole = pieces::download(&self.connection, from, entry, Some(first));
+        Box::pin(timeout(self.connection.timeout() * TIMEOUTS_PER_ENTRY, whole))
+            .await
+            .map_err(|_| RedisError::Timeout)?
     }
 
     /// Asks a replica if it may. Or else, while nearly every key is in Redis, as after a restart, a plain read
@@ -170,7 +182,7 @@ impl Entries {
     pub async fn free(&self, url: &Url<'_>) -> Result<(), RedisError> {
         let (shelf, timeout) = (self.shelf(url), self.connection.timeout());
         let index = &shelf.index();
-        let listed = pieces::download(&self.connection, Server::Master, index).await?;
+        let listed = pieces::read(&self.connection, Server::Master, index, 0).await?;
         let members = listed.chunks(MEMBER_LENGTH);
         let wanted = site_mark(site(&url.host));
         let ours = members.clone().filter(|member| url.host.is_empty() || member.starts_with(&wanted));
@@ -222,5 +234,7 @@ fn site_mark(site: u128) -> [u8; 8] {
 /// In an index: a site's mark and a key.
 const MEMBER_LENGTH: usize = 40;
 const LEASE_LIFE: Millis = 1200;
+/// A Redis that is only just in time for each piece must not hold a client for long.
+const TIMEOUTS_PER_ENTRY: u32 = 10;
 const FINDS_BEFORE_PEEKING: u8 = 8;
 const ENDINGS: [Ending; 3] = [Ending::Failed, Ending::Unshareable, Ending::Unstored];

@@ -48,7 +48,7 @@ impl SharedFilter {
 
     /// The bits may be replaced meanwhile: check their checksum.
     pub async fn download(&self) -> Result<Bytes, RedisError> {
-        pieces::download(&self.connection, Server::Master, &Key::from(&self.bits)).await
+        pieces::download(&self.connection, Server::Master, &Key::from(&self.bits), None).await
     }
 
     pub async fn upload(&self, bytes: Bytes) -> Result<(), RedisError> {

@@ -3,8 +3,6 @@
 //!
 //! The value may be replaced or evicted between two pieces, so it must carry a checksum.
 
-use std::time::Instant;
-
 use bytes::{Buf, Bytes};
 use fred::clients::{Client, WithOptions};
 use fred::interfaces::KeysInterface;
@@ -33,27 +31,15 @@ pub async fn upload(connection: &Connection, draft: &Key, mut value: impl Buf) -
     Ok(())
 }
 
-/// Empty where there is no value.
-pub async fn download(connection: &Connection, from: Server, key: &Key) -> Result<Bytes, RedisError> {
-    complete(connection, from, key, read(connection, from, key, 0).await?).await
-}
-
-/// The value that begins with the piece `first`. One of `PIECE` bytes or more has an allocation of its own.
-pub async fn complete(connection: &Connection, from: Server, key: &Key, first: Bytes) -> Result<Bytes, RedisError> {
-    if first.len() < PIECE {
-        return Ok(first);
-    }
-    Box::pin(read_on(connection, from, key, first)).await
-}
-
-async fn read_on(connection: &Connection, from: Server, key: &Key, first: Bytes) -> Result<Bytes, RedisError> {
-    let (mut pieces, started) = (vec![first], Instant::now());
-    while pieces.last().is_some_and(|piece| piece.len() == PIECE) {
-        // A Redis that is only just in time for each piece must not hold a client for many time-outs.
-        let allowed = connection.timeout() * (1 + pieces.len() as u32 / PIECES_PER_TIMEOUT);
-        if started.elapsed() > allowed {
-            return Err(RedisError::Timeout);
-        }
+/// The whole value, in an allocation of its own. `first` is its first piece, if that has been read.
+pub async fn download(
+    connection: &Connection,
+    from: Server,
+    key: &Key,
+    first: Option<Bytes>,
+) -> Result<Bytes, RedisError> {
+    let mut pieces = Vec::from_iter(first);
+    while pieces.last().is_none_or(|piece| piece.len() == PIECE) {
         pieces.push(read(connection, from, key, pieces.len() * PIECE).await?);
     }
     let mut whole = Vec::with_capacity(pieces.iter().map(Bytes::len).sum());
@@ -64,8 +50,8 @@ async fn read_on(connection: &Connection, from: Server, key: &Key, first: Bytes)
     Ok(whole.into())
 }
 
-/// Empty past the value's end, and where there is no value.
-async fn read(connection: &Connection, from: Server, key: &Key, start: usize) -> Result<Bytes, RedisError> {
+/// One piece. It is empty past the value's end, and where there is no value.
+pub async fn read(connection: &Connection, from: Server, key: &Key, start: usize) -> Result<Bytes, RedisError> {
     let command = |redis: WithOptions<Client>| async move { redis.getrange(key, start, start + PIECE - 1).await };
     match from {
         Server::Master => connection.run_on(key.as_bytes(), connection.timeout(), command).await,
@@ -73,6 +59,5 @@ async fn read(connection: &Connection, from: Server, key: &Key, start: usize) ->
     }
 }
 
-const PIECES_PER_TIMEOUT: u32 = 8;
 /// From its latest piece.
 const DRAFT_LIFE: Millis = 10_000;

@@ -234,7 +234,7 @@ async fn replicas_are_read_only_when_asked_for() {
 }
 
 pub async fn is_on_a_replica(connection: &Connection, key: &str) -> bool {
-    pieces::download(connection, Server::Replica, &key.into()).await.is_ok_and(|value| !value.is_empty())
+    pieces::read(connection, Server::Replica, &key.into(), 0).await.is_ok_and(|value| !value.is_empty())
 }
 
 /// With a time-out that a busy machine does not reach.

@@ -39,7 +39,10 @@ async fn a_value_comes_back_whole_wherever_its_last_piece_ends_and_takes_no_spar
     for size in [1, PIECE - 1, PIECE, PIECE + 1, 3 * PIECE, 4 * PIECE - 100] {
         let (key, value) = (format!("k{size}"), noise(size, 1));
         pieces::upload(&connection, &key.as_str().into(), value.clone()).await.unwrap();
-        assert!(pieces::download(&connection, Server::Master, &key.as_str().into()).await.unwrap() == value, "{size}");
+        assert!(
+            pieces::download(&connection, Server::Master, &key.as_str().into(), None).await.unwrap() == value,
+            "{size}"
+        );
         assert!((1..=10_000).contains(&redis.run::<i64>(&format!("PTTL {key}")).await));
         assert!(redis.run::<usize>(&format!("MEMORY USAGE {key}")).await < size + size / 4 + 200);
     }
@@ -97,4 +100,18 @@ async fn a_lease_lasts_while_its_entry_crosses_a_slow_network() {
     let first = far.get("/plain/8000000").await;
     assert!(near.get("/plain/8000000").await.body == first.body);
     assert_eq!(origin.total(), 1);
+}
+
+#[tokio::test]
+async fn an_entry_that_comes_too_slowly_is_fetched_from_the_origin() {
+    let (origin, redis) = (sized_origin().await, Redis::start().await);
+    let relay = Relay::to(redis.port).await;
+    let near = Node::joined(&origin, redis.url(), PATIENT).await;
+    let far = Node::joined(&origin, relay.url(), "redis.timeout = '300ms'").await;
+    near.get("/plain/8000000").await;
+    only_entry(&redis).await;
+    // Each piece takes half a time-out, and there are 31.
+    relay.slow(Duration::from_millis(30));
+    let got = far.get("/plain/8000000").await;
+    assert!(got.cache() == "MISS" && got.body == noise(8_000_000, 1));
 }
