@@ -49,7 +49,7 @@ def _nginx(directory: Path, port: int, origin: Origin, setup: Setup) -> list[str
         tls=f"ssl_protocols TLSv1.3; ssl_certificate {pem}; ssl_certificate_key {pem};" if pem else "",
         # Up to 256 KiB, reading the cache file costs nginx less than sendfile does.
         sendfile="on" if setup.size > 256 * KIB else "off",
-        buffer="32k" if setup.size == 16 * KIB else "4k",
+        buffer="32k" if 16 * KIB <= setup.size < 256 * KIB else "4k",
         open_files=f"max={open_files} inactive=1h" if setup.rereads else "off",
         bypass="proxy_cache_bypass $http_cache_control;" if setup.purges else "",
     )
@@ -79,8 +79,8 @@ def _haproxy(directory: Path, port: int, origin: Origin, setup: Setup) -> list[s
         origin=origin.port,
         mebibytes=setup.mebibytes or MEBIBYTES,
         bind=f"ssl crt {certificate(directory)} alpn h2,http/1.1" if setup.tls else cleartext,
-        # Larger replies cost far less with buffers above the default 16 KiB, and more again past 64 KiB.
-        buffer=min(max(16 * KIB, 2 * setup.size), 64 * KIB),
+        # Larger hits cost far less with buffers above the default 16 KiB, up to 64 KiB. Forwarded replies cost more.
+        buffer=min(max(16 * KIB, 2 * setup.size * setup.rereads), 64 * KIB),
     )
     return ["-db", "-f", str(file)]
 

@@ -23,8 +23,8 @@ from harness.seawall import start_node
 TABLE = "CPU µs per request"
 MANY_KEYS = 30_000
 WARM_UP = 2_000
-# So many 1 KiB entries fit in every proxy's cache.
-SURELY_FIT = 50_000
+# So many bytes of bodies fit in every proxy's cache.
+SURELY_FIT = 50_000 * KIB
 BROWSER = (
     "User-Agent: Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0",
     "Accept: application/json, text/plain, */*",
@@ -73,17 +73,19 @@ class Entrant:
 
     def misses(self, *, with_redis: bool) -> Round:
         item = self.origin.serve(self.setup.size)
+        # Large replies must not fill the cache before the round begins.
+        warm_up = max(CONNECTIONS, self._warm_up * KIB // self.setup.size)
 
         def run() -> float:
             # A new process each round, or the later rounds would measure eviction as well.
             with self.lab.nested() as lab:
                 redis = Redis(lab) if with_redis and self.name == "seawall" else None
                 proxy = start_node(lab, self.origin, redis) if redis else self._start(lab, with_redis=False)
-                fetch_all([proxy.port], numbered(f"{item.prefix}warm-", self._warm_up), item.body)
+                fetch_all([proxy.port], numbered(f"{item.prefix}warm-", warm_up), item.body)
                 payers = [proxy.process, *([redis.process] if redis else [])]
                 microseconds, requests = self._forwarded(proxy, payers, item.prefix, Keys("once", 10**9))
                 if redis:
-                    stored = redis.key_count() - self._warm_up
+                    stored = redis.key_count() - warm_up
                     require(stored >= 0.98 * requests - CONNECTIONS, f"{requests:,} misses left {stored:,} Redis keys")
                 self._require_stored(proxy, requests)
                 return microseconds
@@ -134,7 +136,7 @@ class Entrant:
         sample = range(1, max(2, requests - CONNECTIONS), max(1, requests // 200))
         fetch_all([proxy.port], (f"{item.prefix}{number}" for number in sample), item.body)
         kept = 1 - (self.origin.calls() - calls) / len(sample)
-        require(kept >= 0.9 * min(1, SURELY_FIT / requests), f"only {kept:.0%} of the misses were stored")
+        require(kept >= 0.9 * min(1, SURELY_FIT / self.setup.size / requests), f"only {kept:.0%} of the misses were stored")
 
     def _watched(self, proxy: Proxy, load: Callable[[], int]) -> Callable[[], int]:
         def run() -> int:
@@ -166,6 +168,7 @@ class Workload:
 
 
 _ONCE = Setup(rereads=False)
+_LARGE_ONCE = Setup(size=100 * KIB, rereads=False)
 WORKLOADS = {
     "hit": Workload("1 KiB hit, one key", 1.25, Entrant.hits),
     "browser": Workload("the same, with a browser's eight headers", 1.2, lambda entrant: entrant.hits(BROWSER)),
@@ -174,6 +177,10 @@ WORKLOADS = {
     "256k": Workload("256 KiB hit", 1.0, Entrant.hits, Setup(size=256 * KIB)),
     "pass": Workload("uncacheable, passed through", 1.1, Entrant.passes, _ONCE),
     "miss": Workload("miss and store, memory only", 1.0, lambda entrant: entrant.misses(with_redis=False), _ONCE),
+    "100k-pass": Workload("100 KiB, passed through", 1.0, Entrant.passes, _LARGE_ONCE),
+    "100k-miss": Workload(
+        "100 KiB, miss and store, memory only", 1.0, lambda entrant: entrant.misses(with_redis=False), _LARGE_ONCE
+    ),
     "redis-miss": Workload(
         "miss and store in Redis, its CPU counted (peers: local miss)",
         0.5,
