@@ -62,6 +62,10 @@ class Process:
             raise InvalidRunError(f"the kernel reports no {field} for {self.name}")
         return int(found[1]) * 1024
 
+    def threads(self) -> list[int]:
+        """Of the whole family."""
+        return [int(task.name) for pid in self._family() for task in Path(f"/proc/{pid}/task").glob("*")]
+
     def stop(self) -> None:
         """Ends the process as an operator would; Seawall then leaves its fleet."""
         self._child.terminate()
@@ -97,15 +101,19 @@ def pinned(command: Sequence[str | Path], cores: Iterable[int]) -> list[str]:
 
 
 @contextlib.contextmanager
-def real_time() -> Iterator[bool]:
-    """Whatever this thread starts meanwhile runs ahead of all ordinary processes. Yields whether that is allowed."""
-    policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
-    with contextlib.suppress(PermissionError):
-        os.sched_setscheduler(0, os.SCHED_RR, os.sched_param(1))
+def real_time(*processes: Process) -> Iterator[bool]:
+    """Runs `processes`, and what this thread starts meanwhile, ahead of all others. Yields whether that is allowed."""
+
+    def schedule(policy: int) -> None:
+        for thread in (0, *(thread for process in processes for thread in process.threads())):
+            with contextlib.suppress(PermissionError, ProcessLookupError):
+                os.sched_setscheduler(thread, policy, os.sched_param(os.sched_get_priority_min(policy)))
+
+    schedule(os.SCHED_RR)
     try:
         yield os.sched_getscheduler(0) == os.SCHED_RR
     finally:
-        os.sched_setscheduler(0, policy, priority)
+        schedule(os.SCHED_OTHER)
 
 
 def free_port() -> int:

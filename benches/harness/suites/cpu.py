@@ -136,7 +136,8 @@ class Entrant:
         sample = range(1, max(2, requests - CONNECTIONS), max(1, requests // 200))
         fetch_all([proxy.port], (f"{item.prefix}{number}" for number in sample), item.body)
         kept = 1 - (self.origin.calls() - calls) / len(sample)
-        require(kept >= 0.9 * min(1, SURELY_FIT / self.setup.size / requests), f"only {kept:.0%} of the misses were stored")
+        fitting = min(1, SURELY_FIT / (self.setup.size * requests))
+        require(kept >= 0.9 * fitting, f"only {kept:.0%} of the misses were stored")
 
     def _watched(self, proxy: Proxy, load: Callable[[], int]) -> Callable[[], int]:
         def run() -> int:

@@ -16,13 +16,11 @@ from harness.client import Connection, fetch_all
 from harness.lab import Lab
 from harness.load import OHA_HEADERS, Latencies, oha
 from harness.origin import KIB, MIB, Origin
-from harness.peers import start_peer
 from harness.process import real_time
 from harness.proxy import Proxy, Setup
-from harness.redis import Redis
 from harness.report import Figure, Row, Target
 from harness.rounds import alternate
-from harness.seawall import ADMIN_HOST, Node, start_node, wait_for_acknowledgements
+from harness.seawall import ADMIN_HOST, Node, wait_for_acknowledgements
 
 TABLE = "Latency in ms at {rate:,} requests a second, at {priority} priority"
 PURGES_A_SECOND = 100
@@ -34,7 +32,7 @@ Transfer = Literal["hit", "miss", "pass", "upload"]
 
 
 def expiring(name: str, lab: Lab, origin: Origin) -> Round:
-    proxy, item = _start(name, lab, origin, Setup()), origin.serve(KIB, "expiring")
+    proxy, item = contender.start(name, lab, origin, Setup()), origin.serve(KIB, "expiring")
     path, seconds = f"{item.prefix}0", _seconds(lab)
 
     def run() -> Latencies:
@@ -49,7 +47,7 @@ def expiring(name: str, lab: Lab, origin: Origin) -> Round:
 
 
 def purging(name: str, lab: Lab, origin: Origin) -> Round:
-    proxy, item = _start(name, lab, origin, Setup(purges=True)), origin.serve(KIB)
+    proxy, item = contender.start(name, lab, origin, Setup(purges=True)), origin.serve(KIB)
     paths = [f"{item.prefix}{number:03}" for number in range(1000)]
     fetch_all([proxy.port], paths, item.body, OHA_HEADERS)
     if isinstance(proxy, Node):
@@ -85,7 +83,7 @@ def purging(name: str, lab: Lab, origin: Origin) -> Round:
 
 
 def transferring(name: str, lab: Lab, origin: Origin, kind: Transfer, *, with_redis: bool = True) -> Round:
-    proxy = _start(name, lab, origin, Setup(size=LARGE), with_redis=with_redis)
+    proxy = contender.start(name, lab, origin, Setup(size=LARGE), with_redis=with_redis)
     small, large = origin.serve(KIB), origin.serve(LARGE, "uncacheable" if kind == "pass" else "fresh")
     numbers = itertools.count(1) if kind == "miss" else itertools.repeat(0)
     for item in (small, large):
@@ -134,15 +132,9 @@ def _seconds(lab: Lab) -> int:
     return 2 * lab.options.seconds
 
 
-def _start(name: str, lab: Lab, origin: Origin, setup: Setup, *, with_redis: bool = True) -> Proxy:
-    """Any other process could hold the core for a time slice, and every proxy's p99.9 would be that slice."""
-    redis = Redis(lab) if with_redis and name == "seawall" else None
-    with real_time():
-        return start_node(lab, origin, redis, setup) if name == "seawall" else start_peer(name, lab, origin, setup)
-
-
 def _read(lab: Lab, proxy: Proxy, pattern: str) -> Latencies:
-    with real_time():
+    """Any other process, a waiting proxy's housekeeping too, could hold the core for a time slice and set the p99.9."""
+    with real_time(proxy.process):
         return oha(lab, proxy.port, pattern, KIB, lab.options.scaled(lab.options.rate), _seconds(lab))
 
 
