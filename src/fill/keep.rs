@@ -52,7 +52,7 @@ impl Fill {
         let mut headers = Some(head.headers);
         let order = self.order.clone();
         let entry = |about, body| Arc::new(Entry::new(about, body, &order.want.url, stamp.local, Standing::Clear));
-        let shared = |entry| Shared { entry, spool: None, stamp: stamp.local, source, variant: variant.clone() };
+        let shared = |entry| Shared { variant: variant.clone(), ..Shared::whole(entry, stamp.local, source) };
 
         let body = match body {
             Body::Whole(body) if source == Source::Revalidated => body,

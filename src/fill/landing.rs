@@ -27,6 +27,8 @@ pub struct Shared {
     pub entry: Arc<Entry>,
     /// Holds the body in the entry's place, while it is still coming.
     pub spool: Option<Arc<Spool>>,
+    /// False where it is plain from the start that the node cannot keep the body.
+    pub has_room: bool,
     /// The ledger's head up to which the reply is known to be unpurged.
     pub stamp: u64,
     pub source: Source,
@@ -65,6 +67,6 @@ pub struct Lead {
 
 impl Shared {
     pub fn whole(entry: Arc<Entry>, stamp: u64, source: Source) -> Self {
-        Self { entry, spool: None, stamp, source, variant: None }
+        Self { entry, spool: None, has_room: true, stamp, source, variant: None }
     }
 }

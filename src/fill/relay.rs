@@ -26,8 +26,9 @@ impl Fill {
     ) -> Result<Bytes, Ending> {
         let mut writer = Writer::new(body.size_hint().exact(), self.cache.budget.clone());
         let (route, received) = (self.order.want.route.clone(), head.entry.about.received);
+        let has_room = writer.reserve().await;
         let (spool, reader) = (writer.spool().clone(), writer.spool().reader());
-        let mut unlanded = Some((Landing::Reply(Shared { spool: Some(spool), ..head }), reader));
+        let mut unlanded = Some((Landing::Reply(Shared { spool: Some(spool), has_room, ..head }), reader));
         let mut land = |fill: &mut Self| {
             unlanded.take().into_iter().for_each(|(landing, reader)| fill.land_with(landing, headers.take(), reader));
         };
@@ -36,6 +37,9 @@ impl Fill {
             land(self);
         }
         let ending = loop {
+            if !has_room {
+                break Ending::Unstored;
+            }
             let chunk = match body.frame().await {
                 Some(Ok(frame)) => frame.into_data().unwrap_or_default(),
                 None => {

@@ -122,6 +122,15 @@ impl Writer {
         state.received
     }
 
+    /// Whether the node has room to keep a body of known length. One that is only on its way to Redis soon makes some.
+    pub async fn reserve(&mut self) -> bool {
+        if self.afford(0) {
+            return true;
+        }
+        tokio::time::sleep(WAIT_FOR_ROOM).await;
+        self.afford(0)
+    }
+
     /// Whether the node has room to keep one more chunk of this size.
     pub fn afford(&mut self, size: usize) -> bool {
         let held = self.spool.state.lock().held() + size + CHUNK_OVERHEAD;
@@ -290,6 +299,7 @@ impl Drop for Reader {
 }
 
 const ALWAYS_KEPT: usize = 256 << 10;
+const WAIT_FOR_ROOM: Duration = Duration::from_millis(20);
 const TURN: usize = 64 << 10;
 const WINDOW: usize = 64 << 10;
 /// A known length is charged one part in this many more, for its chunks' overhead.
@@ -323,6 +333,16 @@ mod tests {
             writer.push(rest);
             assert!(writer.finish().unwrap() == body && reader.collect().await.unwrap().to_bytes() == body);
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_body_waits_a_moment_for_room_but_no_longer() {
+        let budget = Budget::new(8 << 20);
+        let [mut first, mut second] = [(); 2].map(|()| Writer::new(Some(5 << 20), budget.clone()));
+        assert_eq!(first.reserve().now_or_never(), Some(true));
+        assert!(!second.reserve().await);
+        let (has_room, ()) = tokio::join!(biased; second.reserve(), async move { drop(first) });
+        assert!(has_room);
     }
 
     #[test]

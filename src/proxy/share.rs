@@ -62,6 +62,7 @@ impl Miss<'_> {
         match shared.source {
             Source::Memory => held(Tier::Memory),
             Source::Redis => held(Tier::Redis).because("redis"),
+            Source::Origin if !shared.has_room => Label { stored: false, ..fetched }.because("no-room"),
             Source::Origin => fetched,
             Source::Revalidated => fetched.because("revalidated"),
             Source::Error => Label { stored: false, ..fetched },

@@ -30,6 +30,29 @@ async fn fills_past_their_budget_arrive_whole_unstored_and_give_it_back() {
 }
 
 #[tokio::test]
+async fn a_reply_with_no_room_says_that_it_is_not_stored() {
+    let end = Gate::closed();
+    let held = end.clone();
+    let origin = Origin::answering(move |call| match call.path() {
+        "/slow" => long_reply(6, &held),
+        _ => Reply::ok(vec![7; 5 * MIB]),
+    })
+    .await;
+    let node = Node::start(&origin, "memory.size = '64MiB'").await;
+    let mut slow = node.get("/slow").open().await.unwrap();
+    assert_eq!(read(&mut slow, 6 * MIB).await.unwrap(), 6 * MIB);
+    for _ in 0..2 {
+        let got = node.get("/other").await;
+        assert_eq!(got.header("cache-status"), "Seawall; fwd=uri-miss; detail=no-room");
+        assert!(got.body == vec![7; 5 * MIB]);
+    }
+    end.open();
+    slow.finish().await.unwrap();
+    eventually("there is room", async || node.get("/other").await.header("cache-status").ends_with("stored")).await;
+    assert_eq!(node.get("/other").await.cache(), "HIT");
+}
+
+#[tokio::test]
 async fn a_client_that_reads_nothing_of_an_oversize_reply_is_cut_off_for_those_who_share_it() {
     // On another worker, a busy machine could wake the waiter after the start of the body is gone.
     let pressed = Pressed::start("server.workers = 1", |_| long_reply(256, &open_gate())).await;
