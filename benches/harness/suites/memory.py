@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from harness.check import require_between
-from harness.client import fetch_all, numbered
+from harness.client import CONNECTIONS, fetch_all, numbered
 from harness.lab import Lab
 from harness.origin import KIB, MIB, Origin
 from harness.proxy import Setup
@@ -17,6 +17,8 @@ CHURN_MEBIBYTES = 64
 TURNS = 4
 # Roughly what an entry takes beyond its body, to tell how many small ones fill the cache.
 OVERHEAD = 600
+# Surely within what a node of this size keeps of bodies that are still arriving.
+STORED_AT_ONCE = 4 * MIB
 
 
 def per_entry(lab: Lab) -> Iterator[Row]:
@@ -54,11 +56,15 @@ class Churn:
         node = start_node(lab, origin, Redis(lab), Setup(mebibytes=CHURN_MEBIBYTES))
         offered = lab.options.scaled(TURNS * CHURN_MEBIBYTES * MIB)
         for phase, size in enumerate(self.sizes):
-            item, count, calls = origin.serve(size), 1 + offered // (size + OVERHEAD), origin.calls()
-            # Each is asked for twice, since a cache may turn away what it has seen only once.
-            paths = (path for path in numbered(f"{item.prefix}{phase}-", count) for _ in range(2))
-            fetch_all([node.port], paths, item.body)
-            require_between("origin calls", origin.calls() - calls, count, 2 * count)
+            item, count = origin.serve(size), 1 + offered // (size + OVERHEAD)
+            # Of many large replies at once most are not stored, so a few connections first turn the cache over.
+            for connections in sorted({min(STORED_AT_ONCE // size, CONNECTIONS), CONNECTIONS}):
+                # Each is asked for twice, since a cache may turn away what it has seen only once.
+                paths = (path for path in numbered(f"{item.prefix}{phase}-{connections}-", count) for _ in range(2))
+                calls = origin.calls()
+                fetch_all([node.port], paths, item.body, connections=connections)
+                most = 1.5 if connections * size <= STORED_AT_ONCE else 2
+                require_between("origin calls", origin.calls() - calls, count, most * count)
         full = min(offered, CHURN_MEBIBYTES * MIB) / 2
         node.process.wait_until("fill its cache", lambda: node.metric("memory_bytes") >= full)
         peak = node.process.memory("VmHWM") / MIB
