@@ -50,6 +50,10 @@ impl Miss<'_> {
         let (age, label) = timed(about, label, visit.setup.cache().clock.now());
         let mut reply = stored_reply(about, headers, body, coding, age);
         tailor(&mut reply, request);
+        if let Some(spool) = shared.spool {
+            // Its label goes out before anyone knows whether it fits. A warm-up asks afterwards.
+            reply.extensions_mut().insert(spool);
+        }
         visit.labelled(reply, label)
     }
 

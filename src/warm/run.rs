@@ -20,6 +20,7 @@ use super::sitemap::{LARGEST_SITEMAP, Sitemap};
 use super::urls::{self, Urls};
 use crate::body::Body;
 use crate::config::{Source, WarmSettings};
+use crate::flight::Spool;
 use crate::guard::list;
 use crate::key::list_items;
 use crate::telemetry::Metrics;
@@ -111,10 +112,15 @@ impl Client {
         let reply = self.get(plan, url, headers).await?;
         // Ours is the last member of the list.
         let status = String::from_utf8_lossy(list_items(reply.headers(), &CACHE_STATUS).last().unwrap_or_default());
-        let is_cached = status.split(';').any(|part| matches!(part.trim(), "hit" | "stored" | "collapsed"));
+        let is_cached = status.split(';').any(|part| matches!(part.trim(), "hit" | "stored"));
         ensure!(reply.status().as_u16() < 400, "it answered {}", reply.status());
         ensure!(is_cached, "it was not cached: {status}");
-        read_body(reply.into_body(), |_| Ok(())).await
+        let arriving = reply.extensions().get::<Arc<Spool>>().cloned();
+        read_body(reply.into_body(), |_| Ok(())).await?;
+        if let Some(spool) = arriving {
+            spool.whole().await.context("it was not cached: its body was too large, or too slow, to keep")?;
+        }
+        Ok(())
     }
 
     async fn get(&self, plan: &WarmSettings, url: &str, headers: &HeaderMap) -> anyhow::Result<Response<Body>> {

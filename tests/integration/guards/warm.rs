@@ -78,6 +78,47 @@ async fn failures_are_listed_with_their_cause_and_stop_nothing() {
 }
 
 #[tokio::test]
+async fn a_body_that_turns_out_too_large_is_a_failure() {
+    let origin = Origin::answering(|call| {
+        let size = call.path()[1..].parse().unwrap();
+        Reply::status(200).streamed(async move |feed| _ = feed.send(vec![7; size]).await)
+    })
+    .await;
+    let node = Node::start(&origin, "cache.max_object_size = '1KiB'").await;
+    let progress = warm(&node, json!({ "urls": ["http://shop.test/1024", "http://shop.test/1025"] })).await;
+    assert_eq!([&progress["done"], &progress["failed"]], [2, 1]);
+    assert_eq!(progress["failures"][0]["url"], "http://shop.test/1025");
+    assert!(progress["failures"][0]["error"].as_str().unwrap().contains("too large"), "{progress}");
+    assert!(is_cached(&node, "/1024").await);
+}
+
+#[tokio::test]
+async fn joining_a_fetch_that_has_no_room_is_a_failure() {
+    let end = Gate::closed();
+    let held = end.clone();
+    let origin = Origin::answering(move |call| match (call.path(), held.clone()) {
+        ("/slow", end) => Reply::status(200).header("content-length", "6000000").streamed(async move |feed| {
+            feed.send("start").await;
+            end.passed().await;
+        }),
+        _ => Reply::ok(vec![7; 5_000_000]),
+    })
+    .await;
+    let node = Node::start(&origin, "memory.size = '64MiB'").await;
+    let _takes_the_room = node.get("/slow").open().await.unwrap();
+    origin.hold();
+    let leader = node.get("/other").header("accept", "*/*").spawn();
+    origin.reached(2).await;
+    let (progress, ()) = tokio::join!(warm(&node, json!({ "urls": ["http://shop.test/other"] })), async {
+        node.until("seawall_waiters", 1).await;
+        origin.release();
+        leader.await.unwrap();
+    });
+    assert_eq!(progress["failed"], 1, "{progress}");
+    assert!(!is_cached(&node, "/other").await);
+}
+
+#[tokio::test]
 async fn each_set_of_headers_warms_its_own_variant() {
     let origin = Origin::answering(|call| Reply::ok(call.header("accept-language"))).await;
     let toml =
