@@ -1,5 +1,6 @@
 //! Single flight in a node: the first to ask for a key leads, and the rest wait for what it lands.
 
+mod chunks;
 mod spool;
 
 use std::sync::Arc;

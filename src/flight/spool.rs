@@ -3,7 +3,6 @@
 //! While the body may still be stored, all of it is kept and nobody holds the origin back. Once it is too large
 //! to store, only a window is kept, and the origin is read no faster than the slowest client.
 
-use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -16,6 +15,7 @@ use http_body::{Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, SetOnce};
 
+use super::chunks::Chunks;
 use crate::body::BodyError;
 
 pub struct Spool {
@@ -30,9 +30,7 @@ pub struct Spool {
 
 #[derive(Default)]
 struct State {
-    /// Each with its offset in the body.
-    chunks: VecDeque<(usize, Bytes)>,
-    received: usize,
+    chunks: Chunks,
     readers: HashMap<u64, Place>,
     last_reader: u64,
     overflowed: bool,
@@ -58,8 +56,6 @@ pub struct Budget {
 pub struct Writer {
     spool: Arc<Spool>,
     charged: usize,
-    /// The start of what `finish` returns.
-    gathered: Vec<u8>,
 }
 
 pub struct Reader {
@@ -75,6 +71,7 @@ impl Spool {
         if state.overflowed || state.ended == Some(false) {
             return None;
         }
+        state.chunks.rewind();
         state.last_reader += 1;
         let name = state.last_reader;
         state.readers.insert(name, Place::default());
@@ -103,7 +100,7 @@ impl Writer {
             budget,
             still_charged: 0.into(),
         };
-        Self { spool: Arc::new(spool), charged: 0, gathered: Vec::new() }
+        Self { spool: Arc::new(spool), charged: 0 }
     }
 
     pub fn spool(&self) -> &Arc<Spool> {
@@ -112,14 +109,13 @@ impl Writer {
 
     /// Returns how much has come so far.
     pub fn push(&self, chunk: Bytes) -> usize {
-        // A small slice would keep a whole read buffer alive.
-        let chunk = if chunk.len() < SMALL_CHUNK { Bytes::copy_from_slice(&chunk) } else { chunk };
-        let mut state = self.spool.state.lock();
-        let offset = state.received;
-        state.received += chunk.len();
-        state.chunks.extend((!chunk.is_empty()).then_some((offset, chunk)));
+        let state = &mut *self.spool.state.lock();
+        if let Some(length) = self.spool.length.filter(|_| !state.overflowed) {
+            state.chunks.gather_passed(state.slowest().unwrap_or(usize::MAX), length as usize);
+        }
+        state.chunks.push(chunk);
         state.wake_readers();
-        state.received
+        state.chunks.end()
     }
 
     /// Whether the node has room to keep a body of known length. One that is only on its way to Redis soon makes some.
@@ -133,7 +129,7 @@ impl Writer {
 
     /// Whether the node has room to keep one more chunk of this size.
     pub fn afford(&mut self, size: usize) -> bool {
-        let held = self.spool.state.lock().held() + size + CHUNK_OVERHEAD;
+        let held = self.spool.state.lock().chunks.weight_with(size);
         // A known length is paid for at once, or many large bodies would each get part of the way and none be kept.
         let needed = held.max(self.spool.length.map_or(0, |length| (length + length / SPARE) as usize));
         let cost = needed.saturating_sub(self.charged);
@@ -148,21 +144,21 @@ impl Writer {
 
     /// Does most of the copying of `finish` in turns, if no other fill is at that. `more` bytes are still to come.
     pub async fn gather(&mut self, more: usize) {
-        let received = self.spool.state.lock().received;
-        if received - self.gathered.len() <= TURN {
+        let (received, left) = {
+            let chunks = &self.spool.state.lock().chunks;
+            (chunks.end(), chunks.ungathered())
+        };
+        if left <= GATHERED_AT_ONCE {
             return;
         }
         let Ok(_alone) = self.spool.budget.gathering.try_lock() else { return };
-        self.gathered.reserve_exact(received + more - self.gathered.len());
-        while self.gathered.len() < received {
-            self.spool.state.lock().copy_to(&mut self.gathered, TURN);
+        while self.spool.state.lock().chunks.gather(TURN, received + more) {
             tokio::task::yield_now().await;
         }
     }
 
     /// Stops keeping what every reader has had.
     pub fn overflow(&mut self) {
-        self.gathered = Vec::new();
         self.spool.state.lock().overflowed = true;
         let _already_set = self.spool.whole.set(None);
     }
@@ -172,9 +168,8 @@ impl Writer {
         loop {
             let (held, slowest) = {
                 let mut state = self.spool.state.lock();
-                let Some(slowest) = state.readers.values().map(|place| place.offset).min() else { return false };
-                while state.chunks.pop_front_if(|(offset, chunk)| *offset + chunk.len() <= slowest).is_some() {}
-                (state.received - slowest + state.chunks.len() * CHUNK_OVERHEAD, slowest)
+                let Some(slowest) = state.slowest() else { return false };
+                (state.chunks.forget_before(slowest), slowest)
             };
             self.refund(self.charged.saturating_sub(held));
             if held < WINDOW {
@@ -194,11 +189,7 @@ impl Writer {
             return None;
         }
         self.spool.still_charged.store(std::mem::take(&mut self.charged), Ordering::Relaxed);
-        let mut whole = std::mem::take(&mut self.gathered);
-        whole.reserve_exact(state.received - whole.len());
-        state.copy_to(&mut whole, state.received);
-        let whole = Bytes::from(whole);
-        state.chunks = [(0, whole.clone())].into();
+        let whole = state.chunks.join();
         let _only_set_here = self.spool.whole.set(Some(whole.clone()));
         Some(whole)
     }
@@ -226,21 +217,8 @@ impl Drop for Spool {
 }
 
 impl State {
-    fn held(&self) -> usize {
-        self.received + self.chunks.len() * CHUNK_OVERHEAD
-    }
-
-    /// The index of the chunk that holds, or will hold, the byte at `offset`.
-    fn chunk_at(&self, offset: usize) -> usize {
-        self.chunks.partition_point(|(start, chunk)| start + chunk.len() <= offset)
-    }
-
-    /// Adds the next chunks to `whole`, until it has grown by `enough`.
-    fn copy_to(&self, whole: &mut Vec<u8>, enough: usize) {
-        let before = whole.len();
-        for (_, chunk) in self.chunks.range(self.chunk_at(before)..).take_while(|(start, _)| start - before < enough) {
-            whole.extend_from_slice(chunk);
-        }
+    fn slowest(&self) -> Option<usize> {
+        self.readers.values().map(|place| place.offset).min()
     }
 
     fn wake_readers(&mut self) {
@@ -249,7 +227,7 @@ impl State {
 
     /// Drops the readers that are stuck at `offset`, if they keep another waiting.
     fn cut_off(&mut self, offset: usize) {
-        if self.readers.values().any(|place| place.offset == self.received) {
+        if self.readers.values().any(|place| place.offset == self.chunks.end()) {
             self.readers.retain(|_, place| place.offset > offset);
         }
     }
@@ -262,13 +240,11 @@ impl http_body::Body for Reader {
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         let this = self.get_mut();
         let state = &mut *this.spool.state.lock();
-        let next = state.chunk_at(this.offset);
         let Some(place) = state.readers.get_mut(&this.name) else {
             return Poll::Ready(Some(Err("the client reads too slowly for those who share its reply".into())));
         };
-        match (state.chunks.get(next), state.ended) {
-            (Some((offset, chunk)), _) => {
-                let data = chunk.slice(this.offset - offset..);
+        match (state.chunks.at(this.offset), state.ended) {
+            (Some(data), _) => {
                 this.offset += data.len();
                 place.offset = this.offset;
                 if state.overflowed {
@@ -301,59 +277,12 @@ impl Drop for Reader {
 const ALWAYS_KEPT: usize = 256 << 10;
 const WAIT_FOR_ROOM: Duration = Duration::from_millis(20);
 const TURN: usize = 64 << 10;
+const GATHERED_AT_ONCE: usize = 2 * TURN;
 const WINDOW: usize = 64 << 10;
 /// A known length is charged one part in this many more, for its chunks' overhead.
 const SPARE: u64 = 64;
-const SMALL_CHUNK: usize = 4096;
-const CHUNK_OVERHEAD: usize = 64;
 /// How long a client that reads nothing may hold back others, in a body too large to keep.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 #[cfg(test)]
-mod tests {
-    use futures_util::FutureExt;
-    use http_body_util::BodyExt;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn a_body_is_whole_for_all_however_much_of_it_was_gathered_in_turns() {
-        let mut dice = fastrand::Rng::with_seed(1);
-        let body: Bytes = (0..5 * TURN).map(|_| dice.u8(..)).collect();
-        for turns in 0..8 {
-            let mut writer = Writer::new(None, Budget::new(0));
-            let (reader, mut rest) = (writer.spool().reader().unwrap(), body.clone());
-            while rest.len() > 30_000 {
-                writer.push(rest.split_to(dice.usize(..30_000)));
-            }
-            let mut gathering = Box::pin(writer.gather(rest.len()));
-            let ended = (0..turns).any(|_| gathering.as_mut().now_or_never().is_some());
-            assert_eq!(ended, turns > 5, "after {turns} turns");
-            drop(gathering);
-            writer.push(rest);
-            assert!(writer.finish().unwrap() == body && reader.collect().await.unwrap().to_bytes() == body);
-        }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_body_waits_a_moment_for_room_but_no_longer() {
-        let budget = Budget::new(8 << 20);
-        let [mut first, mut second] = [(); 2].map(|()| Writer::new(Some(5 << 20), budget.clone()));
-        assert_eq!(first.reserve().now_or_never(), Some(true));
-        assert!(!second.reserve().await);
-        let (has_room, ()) = tokio::join!(biased; second.reserve(), async move { drop(first) });
-        assert!(has_room);
-    }
-
-    #[test]
-    fn of_many_large_bodies_at_once_those_that_fit_are_kept_whole() {
-        let (budget, chunk) = (Budget::new(9 << 20), Bytes::from(vec![0; 64 << 10]));
-        let mut writers: Vec<_> = (0..64).map(|_| Writer::new(Some(4 << 20), budget.clone())).collect();
-        for _ in 0..64 {
-            writers.retain_mut(|writer| writer.afford(chunk.len()) && writer.push(chunk.clone()) > 0);
-        }
-        let kept: Vec<_> = writers.into_iter().filter_map(Writer::finish).map(|body| body.len()).collect();
-        assert_eq!(kept, [4 << 20; 2]);
-        assert_eq!(budget.used.load(Ordering::Relaxed), 0);
-    }
-}
+mod tests;
