@@ -114,7 +114,7 @@ fn entry(criterion: &mut Criterion) {
     let (about, key, reply) = (about(), Key::of(b"key"), headers(REPLY));
     for kibibytes in [1, 64] {
         let body = Bytes::from(vec![b'x'; kibibytes << 10]);
-        let encode = || about.encode(black_box(&body), key, 0).map(|mut parts| parts.copy_to_bytes(parts.remaining()));
+        let encode = || about.encode(black_box(&body), key, 0).map(|mut parts| parts.take_rest());
         let encoded = encode().expect("the entry has a position");
         assert!(Stored::decode(&encoded, key, 0).is_some());
         criterion.bench_function(&format!("entry/encode {kibibytes} KiB"), |bench| bench.iter(encode));

@@ -2,6 +2,7 @@
 
 use bytes::buf::Chain;
 use bytes::{Buf, BufMut, Bytes};
+use crc32fast::Hasher;
 use http::{HeaderName, StatusCode};
 
 use super::{About, Head};
@@ -14,8 +15,13 @@ use crate::rules::{Encoding, Freshness};
 /// The first bytes of a value tell it from any other under the same key.
 pub const MARK_LENGTH: usize = 10;
 
-/// What comes before the body, the body, which is not copied, and the checksum.
-pub type Encoded = Chain<Chain<Bytes, Bytes>, Bytes>;
+/// A value that is taken in pieces and summed as it goes, since summing megabytes at once would hold up a worker.
+pub struct Encoded {
+    /// What comes before the body, and the body, which is not copied.
+    rest: Chain<Bytes, Bytes>,
+    /// `None` once it has been given out.
+    checksum: Option<Hasher>,
+}
 
 #[derive(Debug, PartialEq)]
 pub enum Stored {
@@ -53,15 +59,44 @@ impl About {
             bytes.put_u32(field.len() as u32);
             bytes.put_slice(field);
         }
-        Some(seal(bytes, body.clone()))
+        Some(Encoded::new(bytes, body.clone()))
     }
 }
 
 impl Variants {
     pub fn encode(&self, key: Key) -> Bytes {
         let names = self.names.iter().map(HeaderName::as_str).collect::<Vec<_>>().join(",");
-        let mut sealed = seal([&mark(VARIANTS, 0)[..], &key.0].concat(), names.into());
-        sealed.copy_to_bytes(sealed.remaining())
+        Encoded::new([&mark(VARIANTS, 0)[..], &key.0].concat(), names.into()).take_rest()
+    }
+}
+
+impl Encoded {
+    pub fn new(start: Vec<u8>, body: Bytes) -> Self {
+        Self { rest: Bytes::from(start).chain(body), checksum: Some(Hasher::new()) }
+    }
+
+    pub fn remaining(&self) -> usize {
+        self.rest.remaining() + self.checksum.as_ref().map_or(0, |_| size_of::<u32>())
+    }
+
+    /// The next `size` bytes, or else the last of them with the checksum.
+    pub fn take_piece(&mut self, size: usize) -> Bytes {
+        if self.rest.remaining() <= size {
+            return self.take_rest();
+        }
+        let piece = self.rest.copy_to_bytes(size);
+        self.checksum.iter_mut().for_each(|checksum| checksum.update(&piece));
+        piece
+    }
+
+    pub fn take_rest(&mut self) -> Bytes {
+        let mut rest = Vec::with_capacity(self.remaining());
+        rest.put(&mut self.rest);
+        if let Some(mut checksum) = self.checksum.take() {
+            checksum.update(&rest);
+            rest.put_u32(checksum.finalize());
+        }
+        rest.into()
     }
 }
 
@@ -109,13 +144,6 @@ fn mark(kind: u8, id: u64) -> [u8; MARK_LENGTH] {
     mark
 }
 
-fn seal(start: Vec<u8>, body: Bytes) -> Encoded {
-    let mut checksum = crc32fast::Hasher::new();
-    checksum.update(&start);
-    checksum.update(&body);
-    Bytes::from(start).chain(body).chain(Bytes::copy_from_slice(&checksum.finalize().to_be_bytes()))
-}
-
 const VERSION: u8 = 1;
 const ENTRY: u8 = b'E';
 const VARIANTS: u8 = b'V';
@@ -123,6 +151,8 @@ const ENCODINGS: [Encoding; 4] = [Encoding::Plain, Encoding::Compressible, Encod
 
 #[cfg(test)]
 mod tests {
+    use std::iter;
+
     use http::HeaderValue;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
@@ -148,7 +178,7 @@ mod tests {
     }
 
     fn whole(mut encoded: Encoded) -> Bytes {
-        encoded.copy_to_bytes(encoded.remaining())
+        encoded.take_rest()
     }
 
     fn hex(bytes: &[u8]) -> String {
@@ -178,7 +208,7 @@ mod tests {
     fn another_version_or_key_is_a_miss() {
         let value = whole(about(&[]).encode(&Bytes::new(), KEY, 0).unwrap());
         assert_eq!(Stored::decode(&value, Digest([8; 16]), 0), None);
-        assert_eq!(Stored::decode(&whole(seal(vec![2], value.slice(1..value.len() - 4))), KEY, 0), None);
+        assert_eq!(Stored::decode(&whole(Encoded::new(vec![2], value.slice(1..value.len() - 4))), KEY, 0), None);
     }
 
     proptest! {
@@ -192,9 +222,13 @@ mod tests {
             place: prop::sample::Index,
             flip in 1..=255u8,
         ) {
-            let value = whole(about(&lines).encode(&body.clone().into(), KEY, offset).unwrap());
-            prop_assert_eq!(Stored::decode(&value, KEY, offset), Some(Stored::Entry(about(&lines), body.into())));
+            let body = Bytes::from(body);
+            let value = whole(about(&lines).encode(&body, KEY, offset).unwrap());
+            prop_assert_eq!(Stored::decode(&value, KEY, offset), Some(Stored::Entry(about(&lines), body.clone())));
             let place = place.index(value.len());
+            let mut in_pieces = about(&lines).encode(&body, KEY, offset).unwrap();
+            let pieces = iter::from_fn(|| Some(in_pieces.take_piece(place + 1)).filter(|piece| !piece.is_empty()));
+            prop_assert_eq!(&pieces.flatten().collect::<Bytes>(), &value);
             prop_assert_eq!(Stored::decode(&value.slice(..place), KEY, offset), None);
             let mut damaged = value.to_vec();
             damaged[place] ^= flip;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use fred::interfaces::KeysInterface;
 use fred::types::scripts::Script;
 use fred::types::{Key as RedisKey, Value};
@@ -130,7 +130,7 @@ impl Entries {
                     [lease, shelf.entry(key), shelf.index()].into_iter().chain(primary.map(|key| shelf.entry(key)));
                 let varies = variants.into_iter().flat_map(|variants| ["varies".into(), variants.into()]);
                 let member = Bytes::from([&site_mark(site)[..], &key.hex()].concat());
-                let stored = [member.into(), value.copy_to_bytes(value.remaining()).into(), life.into()];
+                let stored = [member.into(), value.take_rest().into(), life.into()];
                 self.releases.call(keys.chain(draft), [token].into_iter().chain(varies).chain(stored)).await
             }
             Err(ending) => self.releases.call([lease, shelf.entry(leased)], [token, ending.word().into()]).await,
@@ -144,7 +144,9 @@ impl Entries {
             return Ok(None);
         }
         let draft = shelf.name(b"d:", token);
-        Box::pin(pieces::upload(&self.connection, &draft, value)).await.map_err(|_| Ending::Unstored)?;
+        Box::pin(pieces::upload(&self.connection, &draft, value.remaining(), |size| value.take_piece(size)))
+            .await
+            .map_err(|_| Ending::Unstored)?;
         Ok(Some(draft))
     }
 

@@ -51,9 +51,9 @@ impl SharedFilter {
         pieces::download(&self.connection, Server::Master, &Key::from(&self.bits), None).await
     }
 
-    pub async fn upload(&self, bytes: Bytes) -> Result<(), RedisError> {
+    pub async fn upload(&self, mut bytes: Bytes) -> Result<(), RedisError> {
         let draft = format!("{}:{}", self.bits, uuid::Uuid::new_v4().simple());
-        pieces::upload(&self.connection, &Key::from(&draft), bytes).await?;
+        pieces::upload(&self.connection, &Key::from(&draft), bytes.len(), |size| bytes.split_to(size)).await?;
         self.step("publish", &[&draft, &self.bits], [millis(self.life)]).await
     }
 

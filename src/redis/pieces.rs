@@ -3,11 +3,14 @@
 //!
 //! The value may be replaced or evicted between two pieces, so it must carry a checksum.
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use fred::clients::{Client, WithOptions};
 use fred::interfaces::KeysInterface;
 use fred::types::Key;
 use fred::types::scripts::Script;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, TryStreamExt};
+use tokio::task::yield_now;
 
 use super::connection::{Connection, RedisError};
 use crate::clock::Millis;
@@ -20,15 +23,31 @@ pub enum Server {
     Replica,
 }
 
-/// Writes `value` under a key that nobody reads. That soon expires, unless the caller renames it.
-pub async fn upload(connection: &Connection, draft: &Key, mut value: impl Buf) -> Result<(), RedisError> {
-    let (script, size) = (Script::from_lua(include_str!("lua/piece.lua")), value.remaining());
-    for start in (0..size).step_by(PIECE) {
-        let piece = value.copy_to_bytes(PIECE.min(size - start));
-        let args = vec![(start as i64).into(), piece.into(), (size as i64).into(), DRAFT_LIFE.into()];
-        connection.eval::<()>(&script, vec![draft.clone()], args).await?;
+/// Writes a value of `size` bytes under a key that nobody reads. That soon expires, unless the caller renames it.
+/// `take` gives about as many more of them as it is asked for.
+pub async fn upload(
+    connection: &Connection,
+    draft: &Key,
+    size: usize,
+    mut take: impl FnMut(usize) -> Bytes,
+) -> Result<(), RedisError> {
+    let script = Script::from_lua(include_str!("lua/piece.lua"));
+    let (mut writes, mut start) = (FuturesUnordered::new(), 0);
+    while start < size {
+        let part = take(PART.min(size - start));
+        // The first makes the draft, so no other may overtake it.
+        let is_full = start == 0 || writes.len() + 1 == PIECE / PART;
+        let args = vec![(start as i64).into(), part.clone().into(), (size as i64).into(), DRAFT_LIFE.into()];
+        writes.push(connection.eval::<()>(&script, vec![draft.clone()], args));
+        start += part.len();
+        if is_full {
+            writes.try_next().await?;
+        } else {
+            writes.try_next().now_or_never().transpose()?;
+        }
+        yield_now().await;
     }
-    Ok(())
+    writes.try_collect().await
 }
 
 /// The whole value, in an allocation of its own. `first` is its first piece, if that has been read.
@@ -45,7 +64,7 @@ pub async fn download(
     let mut whole = Vec::with_capacity(pieces.iter().map(Bytes::len).sum());
     for piece in pieces {
         whole.extend_from_slice(&piece);
-        tokio::task::yield_now().await;
+        yield_now().await;
     }
     Ok(whole.into())
 }
@@ -59,5 +78,7 @@ pub async fn read(connection: &Connection, from: Server, key: &Key, start: usize
     }
 }
 
+/// A piece is written in parts, which share its round trip but each take a turn of our thread.
+const PART: usize = 64 << 10;
 /// From its latest piece.
 const DRAFT_LIFE: Millis = 10_000;

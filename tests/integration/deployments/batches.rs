@@ -1,7 +1,8 @@
 //! Claims and releases that a worker makes together share one script, and none gets another's answer.
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use futures_util::future::join_all;
+use seawall::entry::Encoded;
 use seawall::key::{Key, Url};
 use seawall::redis::entries::{Claimed, Deposit, Ending, Entries, Shelf};
 
@@ -23,7 +24,7 @@ impl Caller {
 
     async fn claim(&self, number: u8, token: &'static str) -> String {
         match self.entries.claim(&self.shelf, Key::of(&[number]), b"", &token.into()).await.unwrap() {
-            Claimed::Value(value) => String::from_utf8(value.into()).unwrap(),
+            Claimed::Value(value) => unsealed(&value),
             Claimed::Won => "won".into(),
             Claimed::Busy => "busy".into(),
             Claimed::Ended(ending) => format!("{ending:?}"),
@@ -34,7 +35,7 @@ impl Caller {
         let key = Key::of(&[number]);
         let deposit = |value| Deposit {
             key,
-            value: Bytes::from(value).chain(Bytes::new()).chain(Bytes::new()),
+            value: Encoded::new(Vec::new(), Bytes::from(value)),
             life: 60_000,
             site: 0,
             variants: None,
@@ -48,6 +49,11 @@ impl Caller {
             self.redis.command(&format!("PEXPIRE {lease} 60000")).await;
         }
     }
+}
+
+/// A value's text, without its checksum.
+fn unsealed(value: &[u8]) -> String {
+    str::from_utf8(&value[..value.len() - 4]).unwrap().into()
 }
 
 #[tokio::test]
@@ -88,8 +94,8 @@ async fn a_urls_index_lists_its_last_64_keys_once_each() {
     caller.entries.free(&Url::parse("/").unwrap()).await.unwrap();
     let mut left = Vec::new();
     for key in caller.redis.keys("*").await {
-        left.push(caller.redis.run::<u8>(&format!("GET {key}")).await);
+        left.push(unsealed(&caller.redis.run::<Bytes>(&format!("GET {key}")).await));
     }
     left.sort_unstable();
-    assert_eq!(left, [0, 1, 2, 3, 4, 5]);
+    assert_eq!(left, ["0", "1", "2", "3", "4", "5"]);
 }

@@ -38,7 +38,8 @@ async fn a_value_comes_back_whole_wherever_its_last_piece_ends_and_takes_no_spar
     let connection = up(settings(redis.url())).await;
     for size in [1, PIECE - 1, PIECE, PIECE + 1, 3 * PIECE, 4 * PIECE - 100] {
         let (key, value) = (format!("k{size}"), noise(size, 1));
-        pieces::upload(&connection, &key.as_str().into(), value.clone()).await.unwrap();
+        let mut unsent = value.clone();
+        pieces::upload(&connection, &key.as_str().into(), size, |part| unsent.split_to(part)).await.unwrap();
         assert!(
             pieces::download(&connection, Server::Master, &key.as_str().into(), None).await.unwrap() == value,
             "{size}"

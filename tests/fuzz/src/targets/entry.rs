@@ -43,8 +43,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 }
 
 fn encode(about: &About, body: &Bytes) -> Bytes {
-    let mut parts = about.encode(body, KEY, OFFSET).unwrap();
-    parts.copy_to_bytes(parts.remaining())
+    about.encode(body, KEY, OFFSET).unwrap().take_rest()
 }
 
 const KEY: Key = Digest([7; 16]);
