@@ -125,7 +125,7 @@ fn first_bytes<'a>(pieces: &'a [IoSlice<'_>], mut left: usize) -> SmallVec<[IoSl
 
 /// About one of hyper's buffers. What is read has also to be passed on.
 const READ_TURN: usize = 60 << 10;
-/// Longer, since each further write of a stored reply costs a system call.
+/// Longer, since each further write of a stored reply costs a system call: 128 KiB adds half to a hit of 1 MiB.
 const WRITE_TURN: usize = 320 << 10;
 
 #[cfg(test)]
