@@ -21,9 +21,8 @@ async fn a_fleet_levels_off_under_load_and_faults() {
     }
     let mut growing = Vec::new();
     for (name, values) in &series {
-        let quarters = quarters(values);
-        println!("{name}: highest in each quarter {quarters:.0?}");
-        if grows(quarters) {
+        println!("{name}: by quarter, median {:.0?}, highest {:.0?}", quarters(values, 0.5), quarters(values, 1.0));
+        if grows(values) {
             growing.push(name);
         }
     }
@@ -32,11 +31,13 @@ async fn a_fleet_levels_off_under_load_and_faults() {
 }
 
 #[test]
-fn a_steady_leak_is_told_from_a_level_or_a_warm_up() {
-    let judged = |value: fn(f64) -> f64| grows(quarters(&(0..100).map(|at| value(at.into())).collect::<Vec<_>>()));
+fn a_steady_leak_is_told_from_a_level_a_warm_up_or_a_spike() {
+    let judged = |value: fn(f64) -> f64| grows(&(0..100).map(|at| value(at.into())).collect::<Vec<_>>());
     assert!(judged(|at| 100.0 + at));
     assert!(!judged(|at| 100.0 + at % 7.0));
     assert!(!judged(|at| (at * 10.0).min(300.0)));
+    assert!(!judged(|at| if at == 90.0 { 300.0 } else { 100.0 }));
+    assert!(judged(|at| if at == 10.0 { 300.0 } else { 100.0 + at }));
 }
 
 async fn sample(trial: &Trial) -> Vec<(String, f64)> {
@@ -56,13 +57,21 @@ fn descriptors(node: &Node) -> f64 {
     fs::read_dir(format!("/proc/{}/fd", node.id())).unwrap().count() as f64
 }
 
-fn quarters(values: &[f64]) -> [f64; 4] {
+/// The value of this rank, from 0 to 1, in each quarter of the run.
+fn quarters(values: &[f64], rank: f64) -> [f64; 4] {
     assert!(values.len() >= 4, "too short a run to judge");
-    [0, 1, 2, 3].map(|q| values[q * values.len() / 4..(q + 1) * values.len() / 4].iter().copied().fold(0.0, f64::max))
+    [0, 1, 2, 3].map(|nth| {
+        let mut quarter = values[nth * values.len() / 4..(nth + 1) * values.len() / 4].to_vec();
+        quarter.sort_by(f64::total_cmp);
+        quarter[((quarter.len() - 1) as f64 * rank) as usize]
+    })
 }
 
 /// Whether the last quarter stands clear of the whole first half, and has not stopped rising.
-fn grows([first, second, third, last]: [f64; 4]) -> bool {
+///
+/// It goes by medians: requests pile up for a second after Redis thaws, and such a peak would fake a leak or hide one.
+fn grows(values: &[f64]) -> bool {
+    let [first, second, third, last] = quarters(values, 0.5);
     last > first.max(second) * 1.2 + 5.0 && last > third
 }
 
