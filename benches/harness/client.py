@@ -14,6 +14,8 @@ from harness.process import PATIENCE
 # One name for every port, so that the nodes of a fleet share their entries.
 HOST = "bench.test"
 CONNECTIONS = 64
+# As curl sends. One system call for megabytes holds the core, and so the load generator, for up to 2 ms.
+UPLOAD_PIECE = 64 * 1024
 _LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
 
 
@@ -46,8 +48,8 @@ class Connection:
         length = () if method == "GET" else (f"Content-Length: {len(body)}",)
         lines = (f"{method} {path} HTTP/1.1", f"Host: {self._host}", *headers, *length, "\r\n")
         self.socket.sendall("\r\n".join(lines).encode())
-        if body:
-            self.socket.sendall(body)
+        for start in range(0, len(body), UPLOAD_PIECE):
+            self.socket.sendall(memoryview(body)[start : start + UPLOAD_PIECE])
 
     def receive(self) -> Reply | None:
         """Reads once, and returns the reply if it is now whole."""

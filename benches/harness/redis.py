@@ -7,9 +7,11 @@ from harness.process import PATIENCE, free_port
 
 
 class Redis:
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: Lab, mebibytes: int = 0) -> None:
+        """With `mebibytes`, it evicts past that size."""
         self.port = free_port()
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--appendonly", "no"]
+        command += ["--maxmemory", f"{mebibytes}mb", "--maxmemory-policy", "volatile-lru"]
         self.process = lab.start(command, [lab.cores.load], lab.directory())
         self.process.wait_for_port(self.port)
 

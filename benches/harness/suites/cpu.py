@@ -23,6 +23,7 @@ from harness.seawall import start_node
 TABLE = "CPU µs per request"
 MANY_KEYS = 30_000
 WARM_UP = 2_000
+WARM_UP_BYTES = WARM_UP * 256 * KIB
 # So many bytes of bodies fit in every proxy's cache.
 SURELY_FIT = 50_000 * KIB
 BROWSER = (
@@ -118,7 +119,7 @@ class Entrant:
 
     @property
     def _warm_up(self) -> int:
-        return max(CONNECTIONS, self.lab.options.scaled(WARM_UP))
+        return max(CONNECTIONS, self.lab.options.scaled(min(WARM_UP, WARM_UP_BYTES // self.setup.size)))
 
     def _start(self, lab: Lab, *, with_redis: bool = True) -> Proxy:
         return contender.start(self.name, lab, self.origin, self.setup, with_redis=with_redis)
@@ -176,6 +177,7 @@ WORKLOADS = {
     "keys": Workload(f"1 KiB hits over {MANY_KEYS:,} keys", 1.25, lambda entrant: entrant.hits(keys=MANY_KEYS)),
     "16k": Workload("16 KiB hit", 1.2, Entrant.hits, Setup(size=16 * KIB)),
     "256k": Workload("256 KiB hit", 1.0, Entrant.hits, Setup(size=256 * KIB)),
+    "4m": Workload("4 MiB hit", 1.0, Entrant.hits, Setup(size=4096 * KIB)),
     "pass": Workload("uncacheable, passed through", 1.1, Entrant.passes, _ONCE),
     "miss": Workload("miss and store, memory only", 1.0, lambda entrant: entrant.misses(with_redis=False), _ONCE),
     "100k-pass": Workload("100 KiB, passed through", 1.0, Entrant.passes, _LARGE_ONCE),

@@ -124,7 +124,7 @@ class Situation:
                 name: Figure([latencies.percentile(rank) * 1000 for latencies in rounds], "{:.3f}")
                 for name, rounds in results.items()
             }
-            yield contender.compared(table, f"{self.title}, p{rank}", figures, Target("≥", 1))
+            yield contender.compared(table, f"{self.title}, p{rank}", figures, Target("≥", 1), interval=True)
 
 
 def _seconds(lab: Lab) -> int:
