@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::{join, join_all};
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http::{HeaderValue, StatusCode};
@@ -60,14 +61,14 @@ impl Setup {
         let strict = self.routes.all().iter().any(|route| route.is_strict());
         // A task of its own: a caller that hangs up must not leave it half done.
         let task = self.cache().tasks.spawn(async move {
-            let delivery = cache.invalidator.publish(records, wait, strict).await;
-            if let Some(leases) = cache.leases.as_ref().filter(|_| !soft) {
+            let free = async {
+                let Some(leases) = cache.leases.as_ref().filter(|_| !soft) else { return };
                 for urls in urls.chunks(FREED_AT_ONCE) {
-                    let _as_best_it_can =
-                        futures_util::future::join_all(urls.iter().map(|url| leases.control.free(url))).await;
+                    let _as_best_it_can = join_all(urls.iter().map(|url| leases.control.free(url))).await;
                 }
-            }
-            delivery
+            };
+            // Together they share round trips. Afterwards, freeing would also take what had been fetched again.
+            join(cache.invalidator.publish(records, wait, strict), free).await.0
         });
         task.await.map_err(|_| refuse("urls", "the node is stopping"))
     }

@@ -131,6 +131,22 @@ async fn a_restarted_node_is_warm_from_redis_with_the_lifetime_that_is_left() {
 }
 
 #[tokio::test]
+async fn a_purge_frees_the_old_entry_but_not_one_fetched_while_it_waits_for_a_node() {
+    let (origin, redis) = (Origin::counting().await, Redis::start().await);
+    let [a, b] = fleet_of(&origin, redis.url(), "").await;
+    a.get("/a").await;
+    in_redis(&redis, 1).await;
+    b.pause();
+    let purge = a.admin("POST", "/purge?url=/a").spawn();
+    in_redis(&redis, 0).await;
+    refreshed(&a, "/a", "v2").await;
+    in_redis(&redis, 1).await;
+    b.resume();
+    assert_eq!(purge.await.unwrap().json()["applied"], 2);
+    assert_eq!((b.get("/a").await.text(), origin.total()), ("v2", 2));
+}
+
+#[tokio::test]
 async fn nodes_do_not_queue_for_a_private_reply() {
     let origin = private_origin_answering_together(14).await;
     let redis = Redis::start().await;
