@@ -46,8 +46,8 @@ def expiring(name: str, lab: Lab, origin: Origin) -> Round:
     return run
 
 
-def purging(name: str, lab: Lab, origin: Origin) -> Round:
-    proxy, item = contender.start(name, lab, origin, Setup(purges=True)), origin.serve(KIB)
+def purging(name: str, lab: Lab, origin: Origin, *, with_redis: bool) -> Round:
+    proxy, item = contender.start(name, lab, origin, Setup(purges=True), with_redis=with_redis), origin.serve(KIB)
     paths = [f"{item.prefix}{number:03}" for number in range(1000)]
     fetch_all([proxy.port], paths, item.body, OHA_HEADERS)
     if isinstance(proxy, Node):
@@ -160,10 +160,12 @@ def _beside(lab: Lab, full_rate: int, action: Callable[[], object], measure: Rou
     return latencies, done
 
 
+_PURGES = f"{PURGES_A_SECOND} purges a second"
 _TRANSFERS = f"{TRANSFERS_A_SECOND} transfers of {LARGE // MIB} MiB a second"
 WORKLOADS = {
     "expiry": Situation("a hot key expires every second", expiring),
-    "purges": Situation(f"{PURGES_A_SECOND} purges a second", purging),
+    "purges": Situation(f"{_PURGES}, in memory", partial(purging, with_redis=False)),
+    "redis-purges": Situation(f"{_PURGES}, through Redis (peers: memory)", partial(purging, with_redis=True)),
     "transfers": Situation(f"{_TRANSFERS}, from the cache", partial(transferring, kind="hit")),
     "downloads": Situation(f"{_TRANSFERS}, from the origin", partial(transferring, kind="pass")),
     "uploads": Situation(f"{_TRANSFERS}, to the origin", partial(transferring, kind="upload")),
