@@ -1,6 +1,6 @@
 //! A value from Redis: whatever decodes can be served, survives encoding, and belongs to one key alone.
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use seawall::entry::{About, Head, Stored, Variants};
 use seawall::key::{Digest, Key};
 use seawall::ledger::Position;
