@@ -36,9 +36,10 @@ impl Fill {
         if self.held.as_ref().is_none_or(|held| self.usability(held) > Usability::OnError) {
             land(self);
         }
-        let mut ending = Ending::Unstored;
-        let mut is_kept = has_room;
-        while is_kept {
+        let ending = loop {
+            if !has_room {
+                break Ending::Unstored;
+            }
             let chunk = match body.frame().await {
                 Some(Ok(frame)) => frame.into_data().unwrap_or_default(),
                 None => {
@@ -57,13 +58,15 @@ impl Fill {
                 // Before the last chunk, so that a client who has had it all finds it stored.
                 writer.gather(chunk.len()).await;
             }
-            is_kept = writer.afford(chunk.len());
+            let is_affordable = writer.afford(chunk.len());
             let is_too_large = writer.push(chunk) as u64 > route.policy().max_object_size;
             if is_too_large || self.cache.clock.now() - received > millis(route.timeout) {
                 self.mark_unshareable(if is_too_large { Reason::TooLarge } else { Reason::Stream });
-                (is_kept, ending) = (false, Ending::Unshareable);
+                break Ending::Unshareable;
+            } else if !is_affordable {
+                break Ending::Unstored;
             }
-        }
+        };
         self.pilot.close();
         land(self);
         // The lease is not held for the rest, which may take as long as the slowest client likes.
