@@ -177,17 +177,13 @@ mod tests {
         }
     }
 
-    fn whole(mut encoded: Encoded) -> Bytes {
-        encoded.take_rest()
-    }
-
     fn hex(bytes: &[u8]) -> String {
         bytes.iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
     #[test]
     fn version_1_keeps_its_form() {
-        let entry = whole(about(&[("etag".into(), b"\"x\"".into())]).encode(&"hi".into(), KEY, 256).unwrap());
+        let entry = about(&[("etag".into(), b"\"x\"".into())]).encode(&"hi".into(), KEY, 256).unwrap().take_rest();
         assert_eq!(
             hex(&entry),
             concat!(
@@ -206,9 +202,9 @@ mod tests {
 
     #[test]
     fn another_version_or_key_is_a_miss() {
-        let value = whole(about(&[]).encode(&Bytes::new(), KEY, 0).unwrap());
+        let value = about(&[]).encode(&Bytes::new(), KEY, 0).unwrap().take_rest();
         assert_eq!(Stored::decode(&value, Digest([8; 16]), 0), None);
-        assert_eq!(Stored::decode(&whole(Encoded::new(vec![2], value.slice(1..value.len() - 4))), KEY, 0), None);
+        assert_eq!(Stored::decode(&Encoded::new(vec![2], value.slice(1..value.len() - 4)).take_rest(), KEY, 0), None);
     }
 
     proptest! {
@@ -223,7 +219,7 @@ mod tests {
             flip in 1..=255u8,
         ) {
             let body = Bytes::from(body);
-            let value = whole(about(&lines).encode(&body, KEY, offset).unwrap());
+            let value = about(&lines).encode(&body, KEY, offset).unwrap().take_rest();
             prop_assert_eq!(Stored::decode(&value, KEY, offset), Some(Stored::Entry(about(&lines), body.clone())));
             let place = place.index(value.len());
             let mut in_pieces = about(&lines).encode(&body, KEY, offset).unwrap();
