@@ -6,21 +6,18 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { createServer, get } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { after, before, test } from "node:test";
+import { test } from "node:test";
 import { startBrowser, startDemo, startSeawall } from "./support.js";
 
 const MARKUP = "<img/src=x/onerror=alert(1)>";
 
-let browser;
-before(async () => {
-  browser = await startBrowser();
-});
-after(() => browser.close());
-
 async function serve(t, handler) {
   const server = createServer(handler).listen(0, "127.0.0.1");
   await once(server, "listening");
-  t.after(() => server.close().closeAllConnections());
+  t.after(() => {
+    server.close();
+    server.closeAllConnections();
+  });
   return `http://127.0.0.1:${server.address().port}`;
 }
 
@@ -47,9 +44,11 @@ async function startNode(t, toml = "") {
 
 // `problems` gathers script errors, breaches of the content security policy and requests that leave the node.
 async function open(t, url, options = {}) {
+  // One for each test: Node.js 18 runs a file's own `after` only once nothing is left open.
+  const browser = await startBrowser();
+  t.after(() => browser.close());
   const page = await browser.newPage(options);
   page.setDefaultTimeout(60_000);
-  t.after(() => page.close());
   const problems = [];
   page.on("pageerror", (error) => problems.push(error.message));
   page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
