@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use seawall::config::{CacheSettings, Config, RouteSettings};
 use seawall::entry::{About, Entry, Head, Stored};
 use seawall::key::{Caller, Key, Survey, Url};
-use seawall::ledger::{self, Ledger, Position, Record, Standing};
+use seawall::ledger::{self, Ledger, Position, Prints, Record, Standing};
 use seawall::memory::{Memory, Slot};
 use seawall::route::{Route, Routes};
 use seawall::rules::{self, Encoding, Exchange, Freshness, Verdict};
@@ -82,14 +82,21 @@ fn ledger_check(criterion: &mut Criterion) {
         let other = Url { host: HOST.into(), target: format!("/orders/{number}").into() };
         ledger.apply(&[Record::path(&other), Record::prefix(&other), Record::tag(&format!("order-{number}"))], None);
     }
-    let entry = Entry::new(about(), Bytes::new(), &Url::parse("/").unwrap(), 0, Standing::Clear);
+    let before_writes = ledger.head();
+    for number in 0..100 {
+        ledger.apply(&[Record::path(&Url { host: HOST.into(), target: format!("/carts/{number}").into() })], None);
+    }
+    let (entry, prints) = (Entry::new(about(), Bytes::new(), &url, 0, Standing::Clear), Prints::of(&url));
     assert_eq!(entry.standing(&url, &ledger), Standing::Clear);
     criterion.bench_function("ledger/no purge since the last read", |bench| {
         bench.iter(|| black_box(&entry).standing(&url, &ledger))
     });
-    criterion.bench_function("ledger/after 90,000 unrelated purges", |bench| {
-        bench.iter(|| ledger.check(black_box(0), &entry.about.subject(&url)))
-    });
+    for (case, stamp) in [("100 unrelated writes", before_writes), ("90,000 unrelated purges", 0)] {
+        criterion.bench_function(&format!("ledger/after {case}"), |bench| {
+            bench.iter(|| ledger.check_quickly(black_box(stamp), &entry.about.subject(&url), prints))
+        });
+    }
+    criterion.bench_function("ledger/prints of a new entry", |bench| bench.iter(|| Prints::of(black_box(&url))));
 }
 
 fn memory(criterion: &mut Criterion) {

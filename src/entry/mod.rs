@@ -5,7 +5,7 @@ mod head;
 mod pace;
 
 use std::hash::BuildHasher;
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use foldhash::quality::FixedState;
@@ -17,18 +17,18 @@ pub use self::head::Head;
 pub use self::pace::Pace;
 use crate::clock::Millis;
 use crate::key::Url;
-use crate::ledger::{Ledger, Position, Standing, Subject};
+use crate::ledger::{Ledger, Position, Prints, Standing, Subject};
 use crate::rules::{Encoding, Freshness};
 
 pub struct Entry {
     pub about: About,
     pub body: Bytes,
     pub pace: Pace,
-    /// Lets an inspection find a URL's variants. The URL itself is not kept.
-    url_hash: u32,
-    /// The ledger's head when `standing` was last worked out.
-    stamp: AtomicU64,
-    standing: AtomicU8,
+    prints: Prints,
+    /// With the prints, which ignore port and escapes, it lets an inspection find a URL's variants. No URL is kept.
+    spelling: u16,
+    /// Its standing, above the ledger's head when that was worked out. So the worst standing wins, and then the latest.
+    checked: AtomicU64,
 }
 
 /// All that is known of a reply once its head has come.
@@ -67,9 +67,9 @@ impl Entry {
             about,
             body,
             pace: Pace::default(),
-            url_hash: url_hash(url),
-            stamp: stamp.into(),
-            standing: (standing as u8).into(),
+            prints: Prints::of(url),
+            spelling: spelling(url),
+            checked: checked(standing, stamp).into(),
         }
     }
 
@@ -88,17 +88,17 @@ impl Entry {
     }
 
     pub fn standing(&self, url: &Url, ledger: &Ledger) -> Standing {
-        let (head, stamp) = (ledger.head(), self.stamp.load(Ordering::Acquire));
+        let (head, last) = (ledger.head(), self.checked.load(Ordering::Relaxed));
+        let (mut standing, stamp) = (STANDINGS[(last >> STAMP_BITS) as usize], last % (1 << STAMP_BITS));
         if stamp < head {
-            let found = ledger.check(stamp, &self.about.subject(url));
-            self.standing.fetch_max(found as u8, Ordering::Relaxed);
-            self.stamp.fetch_max(head, Ordering::Release);
+            standing = standing.max(ledger.check_quickly(stamp, &self.about.subject(url), self.prints));
+            self.checked.fetch_max(checked(standing, head), Ordering::Relaxed);
         }
-        STANDINGS[usize::from(self.standing.load(Ordering::Relaxed))]
+        standing
     }
 
     pub fn is_for(&self, url: &Url) -> bool {
-        self.url_hash == url_hash(url)
+        self.spelling == spelling(url) && self.prints == Prints::of(url)
     }
 
     pub fn size(&self) -> usize {
@@ -134,11 +134,16 @@ impl About {
     }
 }
 
-fn url_hash(url: &Url) -> u32 {
-    FixedState::default().hash_one((&url.host, &url.target)) as u32
+fn spelling(url: &Url) -> u16 {
+    FixedState::default().hash_one((&url.host, &url.target)) as u16
+}
+
+fn checked(standing: Standing, stamp: u64) -> u64 {
+    (standing as u64) << STAMP_BITS | stamp
 }
 
 // With its `Arc`'s counts, one byte more would put every entry in the allocator's next size class.
 const _: () = assert!(size_of::<Entry>() <= 208);
 
+const STAMP_BITS: u32 = 62;
 const STANDINGS: [Standing; 4] = [Standing::Clear, Standing::Doubted, Standing::SoftPurged, Standing::Purged];

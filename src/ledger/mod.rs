@@ -2,6 +2,7 @@
 
 mod book;
 mod record;
+mod sieve;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,8 @@ use parking_lot::RwLock;
 
 use self::book::{Book, Mark};
 pub use self::record::{Kind, Record, decoded, is_address, site};
+pub use self::sieve::Prints;
+use self::sieve::Sieve;
 use crate::key::Url;
 
 /// How many records the log and each ledger keep. An entry not read during that many is a miss.
@@ -20,6 +23,8 @@ pub struct Ledger {
     /// This node's own count of what it has applied. It outlives epochs.
     head: AtomicU64,
     books: RwLock<Books>,
+    /// Written only under the books' lock.
+    sieve: Sieve,
     capacity: usize,
 }
 
@@ -72,7 +77,7 @@ pub enum Standing {
 
 impl Ledger {
     pub fn new(capacity: usize) -> Self {
-        Self { head: AtomicU64::new(0), books: RwLock::default(), capacity }
+        Self { head: AtomicU64::new(0), books: RwLock::default(), sieve: Sieve::default(), capacity }
     }
 
     /// Takes no lock: a hit compares this with its entry's stamp, and goes further only if they differ.
@@ -96,6 +101,7 @@ impl Ledger {
         for record in records.iter().filter(|record| record.kind != Kind::Created) {
             let book = if record.soft { &mut books.soft } else { &mut books.hard };
             book.enter(record, mark, self.capacity);
+            self.sieve.enter(record.kind, record.subject, mark.local);
         }
         if let (Some(run), Some(number)) = (&mut books.run, number) {
             run.end.number = number;
@@ -110,6 +116,7 @@ impl Ledger {
         books.soft.forget_shared_numbers();
         books.run = Some(Run { start: start.number, end: start });
         books.gap = self.head() + 1;
+        self.sieve.enter(Kind::All, 0, books.gap);
         self.head.store(books.gap, Ordering::Release);
     }
 
@@ -118,6 +125,11 @@ impl Ledger {
         let books = self.books.read();
         let doubt = if books.gap > stamp { Standing::Doubted } else { Standing::Clear };
         books.standing(subject, |mark| mark.local > stamp).max(doubt)
+    }
+
+    /// As `check`, but as a rule far quicker. It answers for the records up to a `head` that was read before it.
+    pub fn check_quickly(&self, stamp: u64, subject: &Subject, prints: Prints) -> Standing {
+        if self.sieve.clears(stamp, subject, prints) { Standing::Clear } else { self.check(stamp, subject) }
     }
 
     /// For an entry from Redis.
