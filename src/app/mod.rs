@@ -99,7 +99,7 @@ impl Node {
         background.spawn(serve_admin(admin_server, admin.clone(), Arc::new(Metrics::new(1)?)));
 
         let (address, stop) = (server.address(), CancellationToken::new());
-        let handlers = workers.handles().iter().map(|runtime| (runtime.clone(), proxy.clone())).collect();
+        let handlers = workers.handles().iter().map(|runtime| (runtime.clone(), proxy.clone() as _)).collect();
         let serving = AbortOnDropHandle::new(tokio::spawn(server.serve(handlers, metrics, stop.clone())));
         Ok(Self {
             address,

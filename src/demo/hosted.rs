@@ -23,7 +23,7 @@ impl<H: Handler> Hosted<H> {
         let server = Server::bind(&ServerSettings { listen, ..ServerSettings::default() })?;
         let (handler, address, thread) = (Arc::new(handler), server.address(), Workers::start(1)?);
         let runtime = &thread.handles()[0];
-        let workers = vec![(runtime.clone(), handler.clone())];
+        let workers = vec![(runtime.clone(), handler.clone() as _)];
         runtime.spawn(server.serve(workers, Arc::new(Metrics::new(1)?), CancellationToken::new()));
         Ok(Self { handler, address, _thread: thread })
     }

@@ -17,7 +17,6 @@ use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::Handler;
 use super::activity::Activity;
 use super::cork::Corked;
 use super::limits::{
@@ -32,7 +31,7 @@ trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for S {}
 
 /// The less common paths are boxed, so that a plain HTTP/1 connection does not carry their size.
-pub async fn serve<H: Handler>(stream: std::net::TcpStream, service: Service<H>) -> io::Result<()> {
+pub async fn serve(stream: std::net::TcpStream, service: Service) -> io::Result<()> {
     let stream = TcpStream::from_std(stream)?;
     let activity = service.activity.clone();
     let first_byte = poll_fn(|cx| {
@@ -54,7 +53,7 @@ pub async fn serve<H: Handler>(stream: std::net::TcpStream, service: Service<H>)
     }
 }
 
-async fn serve_tls<H: Handler>(stream: impl Stream, acceptor: TlsAcceptor, service: Service<H>) -> io::Result<()> {
+async fn serve_tls(stream: impl Stream, acceptor: TlsAcceptor, service: Service) -> io::Result<()> {
     let handshake = timeout(service.shared.settings.head_timeout, acceptor.accept(stream)).await;
     let stream = handshake.unwrap_or_else(|late| Err(late.into())).inspect_err(|_| service.shared.reject("tls"))?;
     if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
@@ -78,11 +77,7 @@ async fn opens_with_http2(stream: &TcpStream) -> io::Result<bool> {
     }
 }
 
-async fn serve_http1<S: Stream, H: Handler>(
-    stream: S,
-    service: Service<H>,
-    mark_broken: fn(&S) -> io::Result<()>,
-) -> io::Result<()> {
+async fn serve_http1<S: Stream>(stream: S, service: Service, mark_broken: fn(&S) -> io::Result<()>) -> io::Result<()> {
     let activity = service.activity.clone();
     let socket = TokioIo::new(WithLines::new(Socket { stream, activity: activity.clone(), http1: true }));
     let mut connection = http1::Builder::new()
@@ -107,7 +102,7 @@ async fn serve_http1<S: Stream, H: Handler>(
     }
 }
 
-async fn serve_http2<S: Stream, H: Handler>(stream: S, service: Service<H>) -> io::Result<()> {
+async fn serve_http2<S: Stream>(stream: S, service: Service) -> io::Result<()> {
     let activity = service.activity.clone();
     let socket = Corked::new(Socket { stream, activity: activity.clone(), http1: false });
     let mut connection = http2::Builder::new(Eager)

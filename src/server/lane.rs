@@ -16,9 +16,9 @@ use super::patience::{Patience, SWEEP, Verdict};
 use super::service::Service;
 use super::{Handler, Peer, Shared, connection};
 
-pub struct Lane<H> {
+pub struct Lane {
     worker: usize,
-    handler: Arc<H>,
+    handler: Arc<dyn Handler>,
     shared: Arc<Shared>,
     load: Arc<Load>,
     tasks: JoinSet<std::io::Result<()>>,
@@ -53,9 +53,9 @@ struct Watched {
     _place: Place,
 }
 
-impl<H: Handler> Lane<H> {
+impl Lane {
     /// The future is to run on the worker. Dropping it closes the lane's connections.
-    pub fn open(worker: usize, handler: Arc<H>, shared: Arc<Shared>) -> (Entrance, impl Future<Output = ()>) {
+    pub fn open(worker: usize, handler: Arc<dyn Handler>, shared: Arc<Shared>) -> (Entrance, impl Future<Output = ()>) {
         let (arrivals, arrived) = mpsc::unbounded_channel();
         let load = Arc::<Load>::default();
         let entrance = Entrance { arrivals, load: load.clone() };

@@ -84,12 +84,7 @@ impl Server {
     }
 
     /// Serves until `stop`, and returns once every connection has ended or `shutdown_grace` has passed.
-    pub async fn serve<H: Handler>(
-        self,
-        workers: Vec<(Handle, Arc<H>)>,
-        metrics: Arc<Metrics>,
-        stop: CancellationToken,
-    ) {
+    pub async fn serve(self, workers: Vec<(Handle, Arc<dyn Handler>)>, metrics: Arc<Metrics>, stop: CancellationToken) {
         let shared = Arc::new(Shared { settings: self.settings, tls: self.tls, metrics });
         let _renewals = self.certificate.map(|certificate| AbortOnDropHandle::new(tokio::spawn(certificate.follow())));
         let (mut lanes, mut entrances) = (JoinSet::new(), Vec::new());

@@ -17,8 +17,9 @@ use super::screen::screen;
 use super::{Answer, Handler, Packed, Peer, Shared};
 use crate::body::{Body, BodyError, StallTimer, add_date, detach, is_endless};
 
-pub struct Service<H> {
-    pub handler: Arc<H>,
+pub struct Service {
+    /// Not generic: the admin port then runs the workers' copy of hyper, which is in the processor's cache.
+    pub handler: Arc<dyn Handler>,
     pub peer: Peer,
     pub activity: Arc<Activity>,
     pub shared: Arc<Shared>,
@@ -45,7 +46,7 @@ struct Upload {
     _busy: Busy,
 }
 
-impl<H: Handler> hyper::service::Service<Request<Incoming>> for Service<H> {
+impl hyper::service::Service<Request<Incoming>> for Service {
     type Response = Response<ReplyBody>;
     type Error = Infallible;
     type Future = Replying;
@@ -84,7 +85,7 @@ impl<H: Handler> hyper::service::Service<Request<Incoming>> for Service<H> {
     }
 }
 
-impl<H> Service<H> {
+impl Service {
     fn with_body(&self, request: Request<Incoming>) -> Request<Body> {
         let has_body = !request.body().is_end_stream() && request.body().size_hint().exact() != Some(0);
         self.activity.may_be_sending.store(has_body, Relaxed);
