@@ -51,7 +51,7 @@ impl Leases {
 
     pub fn lease(&self, worker: usize, url: &Url, key: Key) -> Lease<'_> {
         let entries = self.entries(worker);
-        let token = format!("{:x}", self.node.0 ^ fastrand::u64(..) | 1 << 63).into();
+        let token = format!("{:x}", self.node.another().0 | 1 << 63).into();
         Lease {
             entries,
             wake_up: self.wake_up(key.number() as u16),

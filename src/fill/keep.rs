@@ -39,7 +39,7 @@ impl Fill {
         }
         head.headers.remove(CONTENT_LENGTH);
         let about = About {
-            id: self.cache.invalidator.name.0 ^ fastrand::u64(..),
+            id: self.cache.invalidator.name.another().0,
             status: head.status,
             head: Head::pack(&head.headers, |name| name != AGE && name != X_CACHE && !is_personal(name)),
             tags: tags.join("\n").into(),

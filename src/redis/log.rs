@@ -146,7 +146,7 @@ impl Log {
         thorough: bool,
         own: impl Iterator<Item = Value>,
     ) -> Result<Snapshot, RedisError> {
-        let mut args = vec![Token::random().value(), self.node.value(), i64::from(thorough).into()];
+        let mut args = vec![self.node.another().value(), self.node.value(), i64::from(thorough).into()];
         args.extend(seen.map_or(["".into(), 0.into(), "".into()], |Cursor { position, token, .. }| {
             [Token(position.epoch).value(), (position.number as i64).into(), token.value()]
         }));
@@ -208,6 +208,11 @@ impl Token {
     pub fn random() -> Self {
         let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
         Self(high ^ low)
+    }
+
+    /// As unlikely to be another node's as this one is, and made with no system call.
+    pub fn another(self) -> Self {
+        Self(self.0 ^ fastrand::u64(..))
     }
 
     fn parse(hex: &[u8]) -> Option<Self> {
