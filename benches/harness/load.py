@@ -3,10 +3,12 @@
 import csv
 import json
 import math
+import os
 import re
 import subprocess
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
@@ -94,13 +96,25 @@ def h2load(lab: Lab, port: int, path: str, setup: Setup, count: int | None = Non
     return requests
 
 
-def oha(lab: Lab, port: int, pattern: str, size: int, rate: int, seconds: int, method: str = "GET") -> Latencies:
+def oha(
+    lab: Lab,
+    port: int,
+    pattern: str,
+    size: int,
+    rate: int,
+    seconds: int,
+    method: str = "GET",
+    priority: AbstractContextManager[object] | None = None,
+) -> Latencies:
     """Requests at a fixed rate, for paths drawn from a regular expression. Times include queueing."""
     count = rate * seconds
     command = ["oha", "--no-tui", "--output-format=csv", "--latency-correction", "--disable-compression"]
     command += [f"-c{CONNECTIONS}", f"-n{count}", f"-q{rate}", f"-m{method}", f"--host={HOST}"]
     command += ["--rand-regex-url", f"http://127.0.0.1:{port}{pattern}"]
-    rows = list(csv.DictReader(_run(command, [lab.cores.load], seconds).splitlines()))
+    # Parsing the output at that priority would keep Redis off its core for as long as a purge waits.
+    with priority or nullcontext():
+        output = _run(command, [lab.cores.load], seconds)
+    rows = list(csv.DictReader(output.splitlines()))
     got = Counter((row["status"], int(row["bytes"])) for row in rows)
     expected = {("200" if method == "GET" else "204", size): count}
     require(got == expected, f"oha: got {dict(got)} by status and size, expected {expected}")
@@ -111,8 +125,10 @@ def oha(lab: Lab, port: int, pattern: str, size: int, rate: int, seconds: int, m
 
 
 def _run(command: list[str], cores: Sequence[int], seconds: int) -> str:
+    # Nothing here checks a certificate, and oha would hold its core for a quarter of a second to load them.
+    environment = {**os.environ, "SSL_CERT_FILE": os.devnull}
     done = subprocess.run(
-        pinned(command, cores), capture_output=True, text=True, timeout=seconds + PATIENCE, check=False
+        pinned(command, cores), env=environment, capture_output=True, text=True, timeout=seconds + PATIENCE, check=False
     )
     require(done.returncode == 0, f"{command[0]} ended with {done.returncode}: {(done.stdout + done.stderr)[-600:]}")
     return done.stdout

@@ -134,8 +134,8 @@ def _seconds(lab: Lab) -> int:
 
 def _read(lab: Lab, proxy: Proxy, pattern: str) -> Latencies:
     """Any other process, a waiting proxy's housekeeping too, could hold the core for a time slice and set the p99.9."""
-    with real_time(proxy.process):
-        return oha(lab, proxy.port, pattern, KIB, lab.options.scaled(lab.options.rate), _seconds(lab))
+    rate = lab.options.scaled(lab.options.rate)
+    return oha(lab, proxy.port, pattern, KIB, rate, _seconds(lab), priority=real_time(proxy.process))
 
 
 def _beside(lab: Lab, full_rate: int, action: Callable[[], object], measure: Round) -> tuple[Latencies, int]:
