@@ -147,3 +147,37 @@ const _: () = assert!(size_of::<Entry>() <= 208);
 
 const STAMP_BITS: u32 = 62;
 const STANDINGS: [Standing; 4] = [Standing::Clear, Standing::Doubted, Standing::SoftPurged, Standing::Purged];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ledger::Record;
+
+    #[test]
+    fn a_standing_only_worsens_and_an_entry_that_is_read_outlives_the_ledgers_memory() {
+        let about = About {
+            id: 1,
+            status: StatusCode::OK,
+            head: Head::default(),
+            tags: "own".into(),
+            encoding: Encoding::Plain,
+            received: 0,
+            freshness: Freshness::default(),
+            took: 0,
+            position: None,
+        };
+        let (ledger, url) = (Ledger::new(2), Url::parse("http://a.test/x?y").unwrap());
+        let entry = Entry::new(about, Bytes::new(), &url, 0, Standing::Clear);
+        for (record, expected) in [
+            (Record::tag("other"), Standing::Clear),
+            (Record::path(&url).softly(true), Standing::SoftPurged),
+            (Record::url(&url), Standing::Purged),
+            (Record::all().softly(true), Standing::Purged),
+        ] {
+            for record in [record].into_iter().chain(["a", "b", "c"].map(Record::tag)) {
+                ledger.apply(&[record], None);
+                assert_eq!([entry.standing(&url, &ledger), entry.standing(&url, &ledger)], [expected; 2]);
+            }
+        }
+    }
+}
