@@ -16,7 +16,7 @@ pub use self::sieve::Prints;
 use self::sieve::Sieve;
 use crate::key::Url;
 
-/// How many records the log and each ledger keep. An entry not read during that many is a miss.
+/// How many records the log and each ledger keep. An entry not read during that many may be a miss.
 pub const CAPACITY: usize = 200_000;
 
 pub struct Ledger {
